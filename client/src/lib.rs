@@ -1,0 +1,1 @@
+//! A reqwest client that retries a payment without ever paying twice.

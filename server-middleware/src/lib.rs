@@ -1,0 +1,1 @@
+//! A tower Layer that runs a request once, however often it is sent.

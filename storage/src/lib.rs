@@ -1,0 +1,5 @@
+//! What onceward's stores and journals share. Depend on `onceward-server` or `onceward-client` instead.
+
+#[cfg(feature = "postgres")]
+pub mod postgres;
+pub mod queue;

@@ -1,0 +1,131 @@
+//! Group commit: whatever queued while the last commit was in flight goes into the next one.
+//!
+//! There is no timer, so a lone write never waits for company.
+
+use std::collections::VecDeque;
+
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+
+/// A bound on a number of items and on their bytes. One item always fits, whatever its size.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Size {
+    /// How many items.
+    pub items: usize,
+    /// Their bytes, added up.
+    pub bytes: usize,
+}
+
+impl Size {
+    fn try_add(&mut self, bytes: usize, limit: Size) -> bool {
+        let fits = self.items == 0 || (self.items < limit.items && self.bytes + bytes <= limit.bytes);
+        if fits {
+            *self = Size { items: self.items + 1, bytes: self.bytes + bytes };
+        }
+        fits
+    }
+}
+
+/// The item was not queued: the queue is at its limit, or closed.
+#[derive(Debug, thiserror::Error)]
+#[error("too many writes are waiting")]
+pub struct Full;
+
+/// A queue that any number of workers drain in batches.
+#[derive(Debug)]
+pub struct Queue<T> {
+    waiting: Mutex<Waiting<T>>,
+    ready: Notify,
+    batch: Size,
+}
+
+#[derive(Debug)]
+struct Waiting<T> {
+    items: VecDeque<(T, usize)>,
+    size: Size,
+    closed: bool,
+}
+
+impl<T> Queue<T> {
+    /// Makes a queue whose batches are no larger than `batch`.
+    pub fn new(batch: Size) -> Self {
+        let waiting = Waiting { items: VecDeque::new(), size: Size::default(), closed: false };
+        Self { waiting: Mutex::new(waiting), ready: Notify::new(), batch }
+    }
+
+    /// Adds an item unless the queue would grow past `limit`. Work that matters more can pass a higher one.
+    pub fn push(&self, item: T, bytes: usize, limit: Size) -> Result<(), Full> {
+        let mut waiting = self.waiting.lock();
+        if waiting.closed || !waiting.size.try_add(bytes, limit) {
+            return Err(Full);
+        }
+        waiting.items.push_back((item, bytes));
+        let was_empty = waiting.items.len() == 1;
+        drop(waiting);
+        if was_empty {
+            self.ready.notify_one();
+        }
+        Ok(())
+    }
+
+    /// Waits for items, and takes as many as fit in a batch. Gives `None` once closed and empty.
+    pub async fn next_batch(&self) -> Option<Vec<T>> {
+        loop {
+            let (batch, left, closed) = self.take();
+            if left || closed {
+                self.ready.notify_one();
+            }
+            if !batch.is_empty() {
+                return Some(batch);
+            }
+            if closed {
+                return None;
+            }
+            self.ready.notified().await;
+        }
+    }
+
+    fn take(&self) -> (Vec<T>, bool, bool) {
+        let mut waiting = self.waiting.lock();
+        let mut taken = Size::default();
+        let count = waiting.items.iter().take_while(|(_, bytes)| taken.try_add(*bytes, self.batch)).count();
+        waiting.size = Size { items: waiting.size.items - count, bytes: waiting.size.bytes - taken.bytes };
+        let batch = waiting.items.drain(..count).map(|(item, _)| item).collect();
+        (batch, !waiting.items.is_empty(), waiting.closed)
+    }
+
+    /// Refuses new items, and lets the workers end once the rest are taken.
+    pub fn close(&self) {
+        self.waiting.lock().closed = true;
+        self.ready.notify_one();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const LIMIT: Size = Size { items: 4, bytes: 100 };
+
+    #[tokio::test]
+    async fn batches_keep_order_and_their_bounds() {
+        let queue = Queue::new(Size { items: 2, bytes: 50 });
+        for (item, bytes) in [(1, 60), (2, 1), (3, 1), (4, 1)] {
+            queue.push(item, bytes, LIMIT).unwrap();
+        }
+        assert!(queue.push(5, 1, LIMIT).is_err());
+        queue.close();
+        for batch in [Some(vec![1]), Some(vec![2, 3]), Some(vec![4]), None] {
+            assert_eq!(queue.next_batch().await, batch);
+        }
+    }
+
+    #[tokio::test]
+    async fn bytes_are_bounded_but_one_item_always_fits() {
+        let queue = Queue::new(LIMIT);
+        queue.push(1, 500, LIMIT).unwrap();
+        assert!(queue.push(2, 1, LIMIT).is_err());
+        queue.next_batch().await;
+        queue.push(2, 1, LIMIT).unwrap();
+    }
+}
