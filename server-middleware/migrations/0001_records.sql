@@ -1,0 +1,169 @@
+-- The tables and functions of onceward's PostgreSQL store. Run this file in one transaction.
+
+create table onceward_migrations (
+    version integer primary key,
+    applied timestamptz not null default now()
+);
+insert into onceward_migrations (version) values (1);
+
+-- Wide columns come first, so that rows need no padding.
+create table onceward_records (
+    token    bigint      not null,
+    started  timestamptz not null,
+    due      timestamptz not null,
+    wake     timestamptz,
+    revision integer     not null,
+    -- 0 running, 1 pending, 2 parked, 3 unknown, 4 not done, 5 finished
+    state    smallint    not null constraint onceward_state_is_known check (state between 0 and 5),
+    -- 4 bytes for the namespace, 16 for the scope, and the key: encode(substr(id, 21), 'escape')
+    id       bytea       primary key,
+    head     bytea       not null,
+    request  bytea       not null,
+    history  bytea       not null,
+    response bytea       not null,
+    constraint onceward_only_pending_wakes check (wake is null or state = 1)
+) with (
+    -- Each request leaves one dead row, so vacuum must not wait for a fifth of a large table.
+    autovacuum_vacuum_scale_factor = 0.02,
+    autovacuum_vacuum_threshold = 10000
+);
+
+-- Compressing a large response would hold up the rest of its batch.
+alter table onceward_records alter request set storage external, alter response set storage external;
+
+create index onceward_records_listed on onceward_records (state, due) where state <= 3;
+create index onceward_records_expiring on onceward_records (due) where state >= 3;
+create index onceward_records_awake on onceward_records (wake) where wake is not null;
+
+-- Runs one batch in one commit: reads, then claims, then updates. An id stands at most once in each of the three.
+--
+-- It returns a row for each record that a read or a claim found, and then one row, with no id, that sums up the
+-- writes. A claim that is neither found nor won lost a race to a row that it cannot see yet, and asks again.
+--
+-- Only the insert can wait for another transaction. It takes ids in order and holds nothing else meanwhile, so two
+-- batches cannot deadlock. The planner's settings stop a plan made on a small table from scanning a large one.
+create function onceward_batch(
+    read_ids bytea[],
+    claim_ids bytea[], claim_tokens bigint[], claim_leases bigint[], claim_heads bytea[], claim_requests bytea[],
+    update_ids bytea[], if_tokens bigint[], if_revisions integer[], flags smallint[],
+    states smallint[], tokens bigint[], dues bigint[], wakes timestamptz[],
+    heads bytea[], requests bytea[], histories bytea[], responses bytea[]
+) returns table (
+    id bytea, is_read boolean, state smallint, token bigint, revision integer,
+    started timestamptz, due timestamptz, wake timestamptz,
+    head bytea, request bytea, history bytea, response bytea,
+    now timestamptz, won bytea[], updated bytea[], busy bytea[]
+)
+language plpgsql
+set plan_cache_mode = force_generic_plan
+set enable_seqscan = off
+set enable_bitmapscan = off
+set enable_hashjoin = off
+set enable_mergejoin = off
+set jit = off
+set lock_timeout = '250ms'
+as $$
+#variable_conflict use_column
+declare
+    clock constant timestamptz := clock_timestamp();
+    seen bytea[] := '{}';
+begin
+    if pg_is_in_recovery() then
+        raise read_only_sql_transaction using message = 'this server is a standby';
+    end if;
+    now := clock;
+
+    if read_ids <> '{}' then
+        return query
+            select r.id, true, r.state, r.token, r.revision, r.started, r.due, r.wake,
+                   r.head, r.request, r.history, r.response, clock, null::bytea[], null::bytea[], null::bytea[]
+            from onceward_records r where r.id = any (read_ids);
+    end if;
+
+    if claim_ids <> '{}' then
+        -- Reading first spares a replay any write, and any wait behind an open update of its row.
+        for id, is_read, state, token, revision, started, due, wake, head, request, history, response in
+            select r.id, false, r.state, r.token, r.revision, r.started, r.due, r.wake,
+                   r.head, ''::bytea, r.history, r.response
+            from onceward_records r where r.id = any (claim_ids)
+        loop
+            seen := array_append(seen, id);
+            return next;
+        end loop;
+        id := null; head := null; history := null; response := null;
+
+        if cardinality(seen) < cardinality(claim_ids) then
+            with inserted as (
+                insert into onceward_records (token, started, due, revision, state, id, head, request, history, response)
+                select c.token, clock, clock + c.lease * interval '1 microsecond', 0, 0, c.id, c.head, c.request, '', ''
+                from (
+                    select unnest(claim_ids) id, unnest(claim_tokens) token, unnest(claim_leases) lease,
+                           unnest(claim_heads) head, unnest(claim_requests) request
+                ) c
+                where c.id <> all (seen)
+                order by c.id
+                on conflict (id) do nothing
+                returning id
+            )
+            select array_agg(inserted.id) into won from inserted;
+        end if;
+    end if;
+
+    if update_ids <> '{}' then
+        -- Flags: 1 only if running, 2 the due is a delay, 4 restart, 8 replace the history.
+        with changed as (
+            update onceward_records r set
+                revision = case when r.revision = 2147483647 then -2147483648 else r.revision + 1 end,
+                state    = coalesce(u.state, r.state),
+                token    = coalesce(u.token, r.token),
+                started  = case when u.flags & 4 <> 0 then clock else r.started end,
+                due      = case when u.state is null then r.due
+                                when u.due is null then 'infinity'
+                                when u.flags & 2 <> 0 then clock + u.due * interval '1 microsecond'
+                                else 'epoch'::timestamptz + u.due * interval '1 microsecond' end,
+                wake     = case when u.state is null then r.wake else u.wake end,
+                head     = coalesce(u.head, r.head),
+                request  = coalesce(u.request, r.request),
+                history  = case when u.history is null then r.history
+                                when u.flags & 8 <> 0 then u.history
+                                else r.history || u.history end,
+                response = coalesce(u.response, r.response)
+            from (
+                select unnest(update_ids) id, unnest(if_tokens) if_token, unnest(if_revisions) if_revision,
+                       unnest(flags) flags, unnest(states) state, unnest(tokens) token, unnest(dues) due,
+                       unnest(wakes) wake, unnest(heads) head, unnest(requests) request,
+                       unnest(histories) history, unnest(responses) response
+            ) u
+            cross join lateral (
+                select l.ctid from onceward_records l
+                where l.id = u.id and l.token = u.if_token
+                  and l.revision = coalesce(u.if_revision, l.revision) and (u.flags & 1 = 0 or l.state + 0 = 0)
+                for no key update skip locked
+            ) locked
+            where r.ctid = locked.ctid
+            returning r.id
+        )
+        select coalesce(array_agg(changed.id), '{}') into updated from changed;
+
+        -- An update that was passed over and would still pass its guard met a locked row, and asks again.
+        if cardinality(updated) < cardinality(update_ids) then
+            select array_agg(u.id) into busy
+            from (
+                select unnest(update_ids) id, unnest(if_tokens) if_token, unnest(if_revisions) if_revision,
+                       unnest(flags) flags
+            ) u
+            where u.id <> all (updated) and exists (
+                select from onceward_records l
+                where l.id = u.id and l.token = u.if_token
+                  and l.revision = coalesce(u.if_revision, l.revision) and (u.flags & 1 = 0 or l.state + 0 = 0)
+                offset 0
+            );
+        end if;
+    end if;
+
+    if current_setting('synchronous_commit') not in ('on', 'remote_apply') then
+        perform set_config('synchronous_commit', 'on', true);
+    end if;
+    return next;
+end
+$$;
