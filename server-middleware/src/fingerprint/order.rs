@@ -38,11 +38,13 @@ pub(super) struct Order {
 
 impl Order {
     /// Sorts `entries`, and says whether a name is repeated. `text` goes on for a word after the last name.
+    #[inline]
     pub(super) fn sort(&mut self, entries: &[Entry], text: &[u8]) -> bool {
         self.keys.clear();
-        self.keys.extend(
-            entries.iter().zip(0..).map(|(&entry, index)| u64::from(rank(entry, text)) << 32 | index),
-        );
+        self.keys.reserve(entries.len());
+        for (index, &entry) in (0..).zip(entries) {
+            self.keys.push(u64::from(rank(entry, text)) << 32 | index);
+        }
         if self.keys.len() < RADIX_SORT_FROM {
             self.keys.sort_unstable();
         } else {
