@@ -46,7 +46,7 @@ create function onceward_batch(
     read_ids bytea[],
     claim_ids bytea[], claim_tokens bigint[], claim_leases bigint[], claim_heads bytea[], claim_requests bytea[],
     update_ids bytea[], if_tokens bigint[], if_revisions integer[], flags smallint[],
-    states smallint[], tokens bigint[], dues bigint[], wakes timestamptz[],
+    states smallint[], tokens bigint[], delays bigint[], dues timestamptz[], wakes timestamptz[],
     heads bytea[], requests bytea[], histories bytea[], responses bytea[]
 ) returns table (
     id bytea, is_read boolean, state smallint, token bigint, revision integer,
@@ -110,28 +110,25 @@ begin
     end if;
 
     if update_ids <> '{}' then
-        -- Flags: 1 only if running, 2 the due is a delay, 4 restart, 8 replace the history.
+        -- Flags: 1 only if running, 2 restart, 4 replace the history.
         with changed as (
             update onceward_records r set
                 revision = case when r.revision = 2147483647 then -2147483648 else r.revision + 1 end,
                 state    = coalesce(u.state, r.state),
                 token    = coalesce(u.token, r.token),
-                started  = case when u.flags & 4 <> 0 then clock else r.started end,
-                due      = case when u.state is null then r.due
-                                when u.due is null then 'infinity'
-                                when u.flags & 2 <> 0 then clock + u.due * interval '1 microsecond'
-                                else 'epoch'::timestamptz + u.due * interval '1 microsecond' end,
+                started  = case when u.flags & 2 <> 0 then clock else r.started end,
+                due      = coalesce(u.due, clock + u.delay * interval '1 microsecond', r.due),
                 wake     = case when u.state is null then r.wake else u.wake end,
                 head     = coalesce(u.head, r.head),
                 request  = coalesce(u.request, r.request),
                 history  = case when u.history is null then r.history
-                                when u.flags & 8 <> 0 then u.history
+                                when u.flags & 4 <> 0 then u.history
                                 else r.history || u.history end,
                 response = coalesce(u.response, r.response)
             from (
                 select unnest(update_ids) id, unnest(if_tokens) if_token, unnest(if_revisions) if_revision,
-                       unnest(flags) flags, unnest(states) state, unnest(tokens) token, unnest(dues) due,
-                       unnest(wakes) wake, unnest(heads) head, unnest(requests) request,
+                       unnest(flags) flags, unnest(states) state, unnest(tokens) token, unnest(delays) delay,
+                       unnest(dues) due, unnest(wakes) wake, unnest(heads) head, unnest(requests) request,
                        unnest(histories) history, unnest(responses) response
             ) u
             cross join lateral (

@@ -2,3 +2,5 @@
 
 mod fingerprint;
 pub mod store;
+#[cfg(feature = "test-kit")]
+pub mod test_kit;

@@ -6,11 +6,10 @@ use bytes::Bytes;
 use sqlx::postgres::{PgBindIterExt, PgRow};
 use sqlx::{PgConnection, Row};
 
-use super::timestamp::PgTime;
-use crate::store::time::micros;
+use super::timestamp::{PgTime, delay};
 use crate::store::{Claim, Due, Guard, HistoryChange, Record, RecordId, State, Timestamp, Token, Update};
 
-const BATCH: &str = "select * from onceward_batch($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18)";
+const BATCH: &str = "select * from onceward_batch($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19)";
 
 pub(super) enum Call {
     Read(RecordId),
@@ -119,15 +118,13 @@ fn statement<'q>(
         Guard::Unchanged(_, revision) => Some(revision.cast_signed()),
         _ => None,
     };
-    let due = |due| match due {
-        Due::In(delay) => Some(micros(delay)),
-        Due::At(moment) => (moment != Timestamp::NEVER).then_some(moment.0),
-    };
+    let due_in = |due| if let Due::In(duration) = due { Some(delay(duration)) } else { None };
+    let due_at = |due| if let Due::At(moment) = due { Some(PgTime(moment)) } else { None };
     sqlx::query(BATCH)
         .bind(reads)
         .bind(claims.iter().map(|claim| claim.id.as_bytes()).bind_iter())
         .bind(claims.iter().map(|claim| claim.token.0.cast_signed()).bind_iter())
-        .bind(claims.iter().map(|claim| micros(claim.lease)).bind_iter())
+        .bind(claims.iter().map(|claim| delay(claim.lease)).bind_iter())
         .bind(claims.iter().map(|claim| &claim.head[..]).bind_iter())
         .bind(claims.iter().map(|claim| &claim.request[..]).bind_iter())
         .bind(updates.iter().map(|update| update.id.as_bytes()).bind_iter())
@@ -136,7 +133,8 @@ fn statement<'q>(
         .bind(updates.iter().map(|update| flags(update)).bind_iter())
         .bind(transitions().map(|to| Some(to?.state as i16)).bind_iter())
         .bind(transitions().map(|to| Some(to?.token.0.cast_signed())).bind_iter())
-        .bind(transitions().map(|to| due(to?.due)).bind_iter())
+        .bind(transitions().map(|to| due_in(to?.due)).bind_iter())
+        .bind(transitions().map(|to| due_at(to?.due)).bind_iter())
         .bind(transitions().map(|to| to?.wake.map(PgTime)).bind_iter())
         .bind(updates.iter().map(|update| update.head.as_deref()).bind_iter())
         .bind(updates.iter().map(|update| update.request.as_deref()).bind_iter())
@@ -152,7 +150,6 @@ fn statement<'q>(
 fn flags(update: &Update) -> i16 {
     let bits = [
         matches!(update.guard, Guard::Running(_)),
-        update.transition.is_some_and(|to| matches!(to.due, Due::In(_))),
         update.transition.is_some_and(|to| to.restart),
         matches!(update.history, Some(HistoryChange::Replace(_))),
     ];

@@ -8,8 +8,7 @@ use sqlx::postgres::{PgArguments, PgRow};
 use sqlx::{Connection, PgConnection, PgPool, Postgres, QueryBuilder, Row};
 use tokio::sync::Mutex;
 
-use super::timestamp::PgTime;
-use crate::store::time::micros;
+use super::timestamp::{PgTime, delay};
 use crate::store::{Page, Query, RecordId, Selection, StoreError, Tally, Timestamp};
 
 /// Statistics on a table that churns are often stale, and these statements are only ever fast on their indexes.
@@ -121,7 +120,7 @@ fn select(columns: &str, selection: &Selection) -> QueryBuilder<Postgres> {
             namespace
         }
         Selection::Awake(namespace, idle) => {
-            sql.push("wake <= now() - ").push_bind(micros(*idle)).push(" * interval '1 microsecond'");
+            sql.push("wake <= now() - ").push_bind(delay(*idle)).push(" * interval '1 microsecond'");
             namespace
         }
     };

@@ -1,5 +1,7 @@
 //! `timestamptz` on the wire: microseconds since 2000, with the largest value for infinity.
 
+use std::time::Duration;
+
 use sqlx::encode::IsNull;
 use sqlx::error::BoxDynError;
 use sqlx::postgres::types::Oid;
@@ -7,8 +9,17 @@ use sqlx::postgres::{PgArgumentBuffer, PgHasArrayType, PgTypeInfo, PgValueRef};
 use sqlx::{Decode, Encode, Postgres, Type};
 
 use crate::store::Timestamp;
+use crate::store::time::micros;
 
 const YEAR_2000: i64 = 946_684_800_000_000;
+
+/// Longer delays are cut to this, about 3,000 years, which `timestamptz` can still count either way from now.
+const LONGEST: i64 = 100_000_000_000_000_000;
+
+/// A delay in microseconds, to add to the database's clock or take from it.
+pub(super) fn delay(duration: Duration) -> i64 {
+    micros(duration).min(LONGEST)
+}
 
 pub(super) struct PgTime(pub(super) Timestamp);
 
@@ -26,7 +37,7 @@ impl PgHasArrayType for PgTime {
 
 impl Encode<'_, Postgres> for PgTime {
     fn encode_by_ref(&self, buffer: &mut PgArgumentBuffer) -> Result<IsNull, BoxDynError> {
-        let micros = if self.0 == Timestamp::NEVER { i64::MAX } else { self.0.0.saturating_sub(YEAR_2000) };
+        let micros = if self.0.0 > LONGEST { i64::MAX } else { self.0.0.max(-LONGEST) - YEAR_2000 };
         Encode::<Postgres>::encode(micros, buffer)
     }
 }

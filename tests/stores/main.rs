@@ -1,0 +1,4 @@
+//! The stores by themselves, without the engine.
+
+mod conformance;
+mod support;
