@@ -32,7 +32,8 @@ create table onceward_records (
 alter table onceward_records alter request set storage external, alter response set storage external;
 
 create index onceward_records_listed on onceward_records (state, due) where state <= 3;
-create index onceward_records_expiring on onceward_records (due) where state >= 3;
+-- The `+ 0` keeps the planner from looking for the few unknown records here, among all the finished ones.
+create index onceward_records_expiring on onceward_records (due) where state + 0 >= 3;
 create index onceward_records_awake on onceward_records (wake) where wake is not null;
 
 -- Runs one batch in one commit: reads, then claims, then updates. An id stands at most once in each of the three.
@@ -68,8 +69,9 @@ declare
     clock constant timestamptz := clock_timestamp();
     seen bytea[] := '{}';
 begin
-    if pg_is_in_recovery() then
-        raise read_only_sql_transaction using message = 'this server is a standby';
+    -- Even a read is refused by a standby or a demoted primary, where it could be stale.
+    if current_setting('transaction_read_only')::boolean then
+        raise read_only_sql_transaction using message = 'this server is read-only';
     end if;
     now := clock;
 

@@ -83,6 +83,11 @@ impl Schema {
 
 /// Opens a connection with the pool's options and hooks, outside its count, so that a busy pool cannot starve it.
 pub async fn dedicated_connection(pool: &PgPool) -> sqlx::Result<PgConnection> {
+    if pool.is_closed() {
+        return Err(sqlx::Error::PoolClosed);
+    }
+    // Only a pool can run the hooks, but it retries a server that is down until its timeout, and hides the cause.
+    PgConnection::connect_with(&pool.connect_options()).await?.close().await?;
     let options = pool.options().clone().min_connections(0).max_connections(1);
     let single = options.connect_lazy_with((*pool.connect_options()).clone());
     Ok(single.acquire().await?.detach())

@@ -7,7 +7,7 @@ use onceward_server::store::{
 };
 use onceward_server::test_kit::conformance;
 
-use crate::support::open;
+use crate::postgres::open;
 
 #[tokio::test(flavor = "multi_thread")]
 async fn memory_conforms() {

@@ -1,4 +1,6 @@
 //! The stores by themselves, without the engine.
 
 mod conformance;
+mod memory;
+mod postgres;
 mod support;

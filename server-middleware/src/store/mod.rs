@@ -42,7 +42,7 @@ pub trait Store: Send + Sync + 'static {
     /// Does what [`Record::apply`] does, if the record exists and passes the guard. Says whether it did.
     async fn update(&self, update: Update) -> Result<bool, StoreError>;
 
-    /// Gives a page of ids. Following the pages gives every record that matches throughout.
+    /// Gives a page of ids. Following the pages gives every record that matches, unchanged, throughout.
     async fn list(&self, query: Query) -> Result<Page, StoreError>;
 
     /// Counts the records that match.

@@ -15,15 +15,15 @@ use tokio::time::Instant;
 
 use self::shard::Shard;
 use super::{
-    Claim, Claimed, HistoryChange, Page, Query, Record, RecordId, Selection, Store, StoreError,
+    Claim, Claimed, HistoryChange, Page, Query, Record, RecordId, Selection, State, Store, StoreError,
     StoreErrorKind, Tally, Timestamp, Update,
 };
 
 const SHARDS: usize = 64;
 /// What a record costs beyond its bytes: its slots in tables that may be half empty, and its allocations.
 const OVERHEAD: usize = 640;
-/// Even a full store takes this much more for a record that it holds, so that the record can always be settled.
-const SLACK: usize = 256;
+/// Set aside for each running record, so that even a full store can park it, or settle it with a short answer.
+const DEPOSIT: usize = 512;
 
 /// Keeps records in this process: for tests, and for one node that may forget its keys when it restarts.
 ///
@@ -41,7 +41,7 @@ struct Shared {
 }
 
 impl MemoryStore {
-    /// A store of 256 MiB, which holds about 230,000 small responses.
+    /// A store of 256 MiB, which holds about 200,000 responses of 300 bytes.
     pub fn new() -> Self {
         Self::with_capacity(256 << 20)
     }
@@ -83,7 +83,16 @@ impl MemoryStore {
 
 fn size(id: &RecordId, record: &Record) -> usize {
     let fields = [&record.head, &record.request, &record.history, &record.response];
-    OVERHEAD + id.as_bytes().len() + fields.into_iter().map(Bytes::len).sum::<usize>()
+    OVERHEAD + deposit(record.state) + id.as_bytes().len() + fields.into_iter().map(Bytes::len).sum::<usize>()
+}
+
+fn deposit(state: State) -> usize {
+    if state == State::Running { DEPOSIT } else { 0 }
+}
+
+/// Copies each field, since a slice would keep alive all of a larger buffer that is not counted.
+fn compact<'a>(fields: impl IntoIterator<Item = Option<&'a mut Bytes>>) {
+    fields.into_iter().flatten().for_each(|field| *field = Bytes::copy_from_slice(field));
 }
 
 /// How many of the record's bytes the update puts something else in the place of.
@@ -100,12 +109,13 @@ fn replaced(record: &Record, update: &Update) -> usize {
 
 #[async_trait]
 impl Store for MemoryStore {
-    async fn claim(&self, claim: Claim) -> Result<Claimed, StoreError> {
-        let now = self.now();
+    async fn claim(&self, mut claim: Claim) -> Result<Claimed, StoreError> {
         let (mut shard, hash) = self.shard(&claim.id);
+        let now = self.now();
         if let Some(record) = shard.get(hash, &claim.id) {
             return Ok(Claimed::Held(Record { now, ..record.clone() }));
         }
+        compact([Some(&mut claim.head), Some(&mut claim.request)]);
         let (id, record) = (claim.id.clone(), Record::claimed(claim, now));
         self.reserve(size(&id, &record), self.0.capacity / 8 * 7)?;
         shard.insert(hash, id, record);
@@ -117,28 +127,34 @@ impl Store for MemoryStore {
         Ok(shard.get(hash, id).map(|record| Record { now: self.now(), ..record.clone() }))
     }
 
-    async fn update(&self, update: Update) -> Result<bool, StoreError> {
-        let now = self.now();
+    async fn update(&self, mut update: Update) -> Result<bool, StoreError> {
+        let history = match &mut update.history {
+            Some(HistoryChange::Replace(history)) => Some(history),
+            _ => None,
+        };
+        compact([update.head.as_mut(), update.request.as_mut(), history, update.response.as_mut()]);
         let (mut shard, hash) = self.shard(&update.id);
         let Some(record) = shard.get(hash, &update.id).filter(|record| update.guard.passes(record)) else {
             return Ok(false);
         };
-        let (added, removed) = (update.size(), replaced(record, &update));
-        match added.checked_sub(removed) {
-            Some(growth) if growth <= SLACK && record.history.len() <= SLACK => {
-                self.reserve(growth, usize::MAX)?
-            }
-            Some(growth @ 1..) => self.reserve(growth, self.0.capacity)?,
-            _ => _ = self.0.used.fetch_sub(removed - added, Relaxed),
+        let added = update.size() + deposit(update.transition.map_or(record.state, |to| to.state));
+        let removed = replaced(record, &update) + deposit(record.state);
+        if added > removed {
+            self.reserve(added - removed, self.0.capacity)?;
+        } else {
+            self.0.used.fetch_sub(removed - added, Relaxed);
         }
-        shard.apply(hash, update, now);
+        shard.apply(hash, update, self.now());
         Ok(true)
     }
 
     async fn list(&self, query: Query) -> Result<Page, StoreError> {
         let (now, mut page) = (self.now(), Page::default());
-        let cursor = query.after.as_deref().and_then(<[u8]>::split_first);
-        let (first, mut after) = cursor.map_or((0, &[][..]), |(shard, id)| (*shard, id));
+        let (first, mut after) = match query.after.as_deref() {
+            None => (0, &[][..]),
+            Some([shard, id @ ..]) if usize::from(*shard) < SHARDS => (*shard, id),
+            Some(_) => return Err(StoreError::refused("the page's cursor is malformed")),
+        };
         for (number, shard) in (0..).zip(&self.0.shards).skip(first.into()) {
             let matching = |(id, _): (&RecordId, _)| (id.as_bytes() > after).then(|| id.clone());
             let mut ids: Vec<_> = shard.lock().select(&query.selection, now).filter_map(matching).collect();
@@ -174,6 +190,7 @@ impl Store for MemoryStore {
                 self.0.used.fetch_sub(size(&id, &record), Relaxed);
                 reaped += 1;
             }
+            shard.shrink();
         }
         Ok(reaped)
     }

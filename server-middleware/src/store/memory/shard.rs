@@ -69,6 +69,18 @@ impl Shard {
         None
     }
 
+    /// Gives back the room of a past peak, which no record is charged for any more.
+    pub(super) fn shrink(&mut self) {
+        for table in [&mut self.listed, &mut self.others] {
+            if table.capacity() > 4 * table.len().max(8) {
+                table.shrink_to_fit(|slot| slot.0);
+            }
+        }
+        if self.reminders.capacity() > 4 * self.reminders.len().max(8) {
+            self.reminders.shrink_to_fit();
+        }
+    }
+
     fn next_reminder(&self, now: Timestamp) -> Option<(Timestamp, u64)> {
         self.reminders.peek().map(|reminder| reminder.0).filter(|(at, _)| *at <= now)
     }

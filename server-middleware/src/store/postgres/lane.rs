@@ -1,31 +1,38 @@
 //! One connection that takes batches from the queue, and decides what each failure proves.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
-use onceward_storage::postgres::dedicated_connection;
 use onceward_storage::queue::Queue;
 use sqlx::postgres::{PgDatabaseError, PgSeverity};
 use sqlx::{Connection, PgConnection, PgPool};
 use tokio::sync::oneshot;
-use tokio::time::{Instant, sleep};
+use tokio::time::sleep;
 
 use super::batch::{self, Answer, Call};
+use super::link::Link;
 use crate::store::StoreError;
 
-/// A connection that has been idle this long is pinged first, as the server or a firewall may have closed it.
-const IDLE: Duration = Duration::from_secs(1);
+/// A node that freezes before its commit must not keep its rows locked.
+const BEGIN: &str =
+    "begin isolation level read committed; set local idle_in_transaction_session_timeout = '5s'";
+/// How long connecting goes on after the last caller has left, so that it can be slower than their timeout.
+const CONNECT_GRACE: Duration = Duration::from_secs(2);
+/// The same for a statement. It doubles while statements keep hanging, since each may leave a stuck backend behind.
+const GRACE: Range<Duration> = Duration::from_millis(250)..Duration::from_secs(30);
 
 pub(super) struct Job {
     pub(super) call: Call,
-    /// The call goes back with its answer, in case it has to ask again.
-    pub(super) reply: oneshot::Sender<Result<(Answer, Call), StoreError>>,
+    pub(super) reply: Reply,
 }
 
+/// The call goes back with its answer, in case it has to ask again.
+type Reply = oneshot::Sender<Result<(Answer, Call), StoreError>>;
+
 struct Lane {
-    pool: PgPool,
-    /// With the time of its last use. It is out while in use, so a failure or a dropped future closes it.
-    connection: Option<(PgConnection, Instant)>,
+    link: Link,
+    grace: Duration,
     /// The database's default isolation has failed a batch, so batches name their own, at two more round trips.
     names_isolation: bool,
 }
@@ -38,39 +45,40 @@ enum Failure {
     Everything(StoreError),
 }
 
+/// Runs until the store is dropped or its pool is closed.
 pub(super) async fn serve(pool: PgPool, queue: Arc<Queue<Job>>) {
-    let mut lane = Lane { pool, connection: None, names_isolation: false };
-    let mut grace = Duration::ZERO;
-    while let Some(jobs) = queue.next_batch().await {
+    let mut pool_closed = pool.close_event();
+    let mut lane = Lane { link: Link::new(pool), grace: GRACE.start, names_isolation: false };
+    while let Ok(Some(jobs)) = pool_closed.do_until(queue.next_batch()).await {
         let mut parts = vec![jobs];
-        while let Some(mut jobs) = parts.pop() {
-            jobs.retain(|job| !job.reply.is_closed());
-            if jobs.is_empty() {
-                continue;
-            }
-            let (calls, mut replies): (Vec<_>, Vec<_>) =
-                jobs.into_iter().map(|job| (job.call, job.reply)).unzip();
-            let result = tokio::select! {
-                biased;
-                result = lane.run(&calls) => result,
-                // A silent connection is given up, but ever less readily: each may leave a stuck backend behind.
-                () = abandoned(&mut replies, grace) => {
-                    grace = (grace * 2).clamp(Duration::from_secs(1), Duration::from_secs(60));
-                    continue;
-                }
-            };
-            grace = Duration::ZERO;
-            let jobs = calls.into_iter().zip(replies).map(|(call, reply)| Job { call, reply });
-            parts.extend(deliver(jobs.collect(), result));
+        while let Some(jobs) = parts.pop() {
+            parts.extend(lane.attempt(jobs).await);
         }
     }
+    queue.close();
+    while let Some(jobs) = queue.next_batch().await {
+        fail(jobs, &StoreError::refused(sqlx::Error::PoolClosed));
+    }
+    lane.link.close().await;
 }
 
-async fn abandoned<T>(replies: &mut [oneshot::Sender<T>], grace: Duration) {
-    for reply in replies {
-        reply.closed().await;
+/// Gives the work's result, unless every caller has been gone for `grace`.
+async fn while_wanted<'a, T>(
+    replies: impl Iterator<Item = &'a mut Reply>,
+    grace: Duration,
+    work: impl Future<Output = T>,
+) -> Option<T> {
+    let abandoned = async {
+        for reply in replies {
+            reply.closed().await;
+        }
+        sleep(grace).await;
+    };
+    tokio::select! {
+        biased;
+        result = work => Some(result),
+        () = abandoned => None,
     }
-    sleep(grace + Duration::from_millis(250)).await;
 }
 
 /// Answers the jobs, or gives them back in halves so that a bad call ends up failing alone.
@@ -89,15 +97,42 @@ fn deliver(mut jobs: Vec<Job>, result: Result<Vec<Answer>, Failure>) -> Vec<Vec<
         Err(Failure::OneCall(error)) => StoreError::refused(error),
         Err(Failure::Everything(error)) => error,
     };
-    jobs.into_iter().for_each(|job| _ = job.reply.send(Err(error.clone())));
+    fail(jobs, &error);
     Vec::new()
 }
 
+fn fail(jobs: Vec<Job>, error: &StoreError) {
+    jobs.into_iter().for_each(|job| _ = job.reply.send(Err(error.clone())));
+}
+
 impl Lane {
-    async fn run(&mut self, calls: &[Call]) -> Result<Vec<Answer>, Failure> {
-        let mut connection =
-            self.connect().await.map_err(|error| Failure::Everything(StoreError::refused(error)))?;
-        let result = match self.commit(&mut connection, &calls.iter().collect::<Vec<_>>()).await {
+    /// Sends the jobs once, and gives back the parts that have to be sent again.
+    async fn attempt(&mut self, mut jobs: Vec<Job>) -> Vec<Vec<Job>> {
+        let replies = jobs.iter_mut().map(|job| &mut job.reply);
+        let connection = match while_wanted(replies, CONNECT_GRACE, self.link.take()).await {
+            Some(Ok(connection)) => connection,
+            Some(Err(error)) => return deliver(jobs, Err(Failure::Everything(StoreError::refused(error)))),
+            None => return Vec::new(),
+        };
+        // A claim that commits after its caller has left would hold its key for nobody.
+        jobs.retain(|job| !job.reply.is_closed());
+        if jobs.is_empty() {
+            self.link.put_back(connection);
+            return Vec::new();
+        }
+        let (calls, replies): (Vec<_>, Vec<_>) =
+            jobs.iter_mut().map(|job| (&job.call, &mut job.reply)).unzip();
+        let Some(result) = while_wanted(replies.into_iter(), self.grace, self.run(connection, &calls)).await
+        else {
+            self.grace = GRACE.end.min(self.grace * 2);
+            return Vec::new();
+        };
+        self.grace = GRACE.start;
+        deliver(jobs, result)
+    }
+
+    async fn run(&mut self, mut connection: PgConnection, calls: &[&Call]) -> Result<Vec<Answer>, Failure> {
+        let result = match self.commit(&mut connection, calls).await {
             Ok(answers) => Ok(answers),
             Err(error) => match rolled_back(&error) {
                 None => return Err(Failure::Everything(StoreError::unknown(error))),
@@ -114,24 +149,15 @@ impl Lane {
                 Some(_) => return Err(Failure::Everything(StoreError::refused(error))),
             },
         };
-        self.connection = Some((connection, Instant::now()));
+        self.link.put_back(connection);
         result
-    }
-
-    async fn connect(&mut self) -> sqlx::Result<PgConnection> {
-        if let Some((mut connection, used)) = self.connection.take()
-            && (used.elapsed() < IDLE || connection.ping().await.is_ok())
-        {
-            return Ok(connection);
-        }
-        dedicated_connection(&self.pool).await
     }
 
     async fn commit(&self, connection: &mut PgConnection, calls: &[&Call]) -> sqlx::Result<Vec<Answer>> {
         if !self.names_isolation {
             return batch::run(connection, calls).await;
         }
-        let mut tx = connection.begin_with("begin isolation level read committed").await?;
+        let mut tx = connection.begin_with(BEGIN).await?;
         let answers = batch::run(&mut tx, calls).await;
         if answers.is_ok() {
             tx.commit().await?

@@ -2,6 +2,7 @@
 
 mod batch;
 mod lane;
+mod link;
 mod scan;
 mod timestamp;
 
@@ -33,14 +34,14 @@ const UPDATES: Size = Size { items: 65_536, bytes: 256 << 20 };
 ///
 /// It opens up to three connections of its own, with the pool's options and hooks, so that leases are renewed even
 /// when handlers hold every pooled one: two for batches and one for the workers. Atomic steps use the pool.
-/// It keeps no session state. Clones share their connections.
+/// It keeps no session state. Clones share their connections, which close with the pool or the last clone.
 #[derive(Clone)]
 pub struct PostgresStore(Arc<Shared>);
 
 struct Shared {
     pool: PgPool,
     queue: Arc<Queue<Job>>,
-    scanner: Scanner,
+    scanner: Arc<Scanner>,
 }
 
 /// How a [`PostgresStore`] starts.
@@ -88,7 +89,13 @@ impl PostgresStore {
         let mut patience = Patience::default();
         loop {
             let (reply, answer) = oneshot::channel();
-            self.0.queue.push(Job { call, reply }, bytes, limit).map_err(StoreError::refused)?;
+            self.0.queue.push(Job { call, reply }, bytes, limit).map_err(|full| {
+                if self.0.pool.is_closed() {
+                    StoreError::refused(sqlx::Error::PoolClosed)
+                } else {
+                    StoreError::refused(full)
+                }
+            })?;
             match answer.await.map_err(StoreError::unknown)?? {
                 (Answer::Again, returned) => call = returned,
                 (answer, _) => return Ok(answer),
@@ -133,10 +140,15 @@ impl PostgresOptions {
             SCHEMA.verify(&pool).await?
         }
         let queue = Arc::new(Queue::new(BATCH));
+        let scanner = Arc::new(Scanner::new(pool.clone()));
         for _ in 0..self.lanes.get() {
-            tokio::spawn(lane::serve(pool.clone(), queue.clone()));
+            let (lane, scanner) = (lane::serve(pool.clone(), queue.clone()), scanner.clone());
+            tokio::spawn(async move {
+                lane.await;
+                scanner.close().await;
+            });
         }
-        Ok(PostgresStore(Arc::new(Shared { scanner: Scanner::new(pool.clone()), pool, queue })))
+        Ok(PostgresStore(Arc::new(Shared { scanner, pool, queue })))
     }
 }
 

@@ -1,13 +1,11 @@
 //! The workers' statements, on a connection of their own so that they never hold up a batch.
 
-use std::time::Duration;
-
 use bytes::{Buf, Bytes};
-use onceward_storage::postgres::dedicated_connection;
 use sqlx::postgres::{PgArguments, PgRow};
-use sqlx::{Connection, PgConnection, PgPool, Postgres, QueryBuilder, Row};
+use sqlx::{Connection, PgPool, Postgres, QueryBuilder, Row};
 use tokio::sync::Mutex;
 
+use super::link::Link;
 use super::timestamp::{PgTime, delay};
 use crate::store::{Page, Query, RecordId, Selection, StoreError, Tally, Timestamp};
 
@@ -15,17 +13,19 @@ use crate::store::{Page, Query, RecordId, Selection, StoreError, Tally, Timestam
 /// A lost delete is harmless, so its commit need not wait for a disk or a standby.
 const BEGIN: &str = "begin isolation level read committed; set local enable_seqscan = off; \
     set local enable_bitmapscan = off; set local jit = off; set local synchronous_commit = off; \
-    set local statement_timeout = '60s'; set local idle_in_transaction_session_timeout = '5s'";
+    set local statement_timeout = '60s'; set local idle_in_transaction_session_timeout = '5s'; \
+    do $$ begin if current_setting('transaction_read_only')::boolean then \
+    raise read_only_sql_transaction using message = 'this server is read-only'; end if; end $$";
 
-pub(super) struct Scanner {
-    pool: PgPool,
-    /// It is out while in use, so a failure or a dropped future closes it.
-    connection: Mutex<Option<PgConnection>>,
-}
+pub(super) struct Scanner(Mutex<Link>);
 
 impl Scanner {
     pub(super) fn new(pool: PgPool) -> Self {
-        Self { pool, connection: Mutex::new(None) }
+        Self(Mutex::new(Link::new(pool)))
+    }
+
+    pub(super) async fn close(&self) {
+        self.0.lock().await.close().await;
     }
 
     pub(super) async fn list(&self, query: Query) -> Result<Page, StoreError> {
@@ -64,8 +64,7 @@ impl Scanner {
         let Some(row) = rows.first() else { return Ok(Tally::default()) };
         let (count, PgTime(due), PgTime(now)): (i64, _, _) =
             (column_of(row, 0)?, column_of(row, 1)?, column_of(row, 2)?);
-        let overdue: Duration = now.since(due);
-        Ok(Tally { count: count.unsigned_abs(), overdue, missed: None })
+        Ok(Tally { count: count.unsigned_abs(), overdue: now.since(due), missed: None })
     }
 
     pub(super) async fn reap(&self, limit: usize) -> Result<usize, StoreError> {
@@ -76,22 +75,13 @@ impl Scanner {
         &self,
         query: sqlx::query::Query<'_, Postgres, PgArguments>,
     ) -> Result<Vec<PgRow>, StoreError> {
-        let mut slot = self.connection.lock().await;
+        let mut link = self.0.lock().await;
+        let mut connection = link.take().await.map_err(StoreError::refused)?;
         let rows = async {
-            let mut open = slot.take();
-            if let Some(connection) = &mut open
-                && connection.ping().await.is_err()
-            {
-                open = None;
-            }
-            let mut connection = match open {
-                Some(connection) => connection,
-                None => dedicated_connection(&self.pool).await?,
-            };
             let mut tx = connection.begin_with(BEGIN).await?;
             let rows = query.fetch_all(&mut *tx).await?;
             tx.commit().await?;
-            *slot = Some(connection);
+            link.put_back(connection);
             Ok::<_, sqlx::Error>(rows)
         };
         rows.await.map_err(StoreError::unknown)
@@ -108,7 +98,7 @@ fn select(columns: &str, selection: &Selection) -> QueryBuilder<Postgres> {
             return sql;
         }
         Selection::Expired => {
-            sql.push("state >= 3 and due <= now()");
+            sql.push("state + 0 >= 3 and due <= now()");
             return sql;
         }
         Selection::State(namespace, state) => {
