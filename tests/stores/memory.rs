@@ -10,6 +10,8 @@ use onceward_server::store::{Claim, HistoryChange, MemoryStore, State, Store, St
 use crate::support::{HOUR, claim, id, moved, settle, won};
 
 const CAPACITY: usize = 4 << 20;
+/// What the smallest tables take, however few records they hold.
+const TABLES: usize = 32 << 10;
 
 /// The memory store never waits, so its calls run on this thread, whose allocations are the ones counted.
 fn now<T>(call: impl Future<Output = T>) -> T {
@@ -46,7 +48,8 @@ fn the_default_store_holds_what_its_documentation_says() {
 
 #[test]
 fn no_shape_of_record_takes_more_than_it_is_charged() {
-    let shapes: [(&str, fn() -> Bytes); 4] = [
+    type Shape = fn() -> Bytes;
+    let shapes: [(&str, Shape); 4] = [
         ("one byte", || vec![0].into()),
         ("large", || vec![0; 20_000].into()),
         ("a slice of a read buffer", || Bytes::from(vec![0; 8192]).slice(..10)),
@@ -62,7 +65,11 @@ fn no_shape_of_record_takes_more_than_it_is_charged() {
                 ..moved(key, 1, state, HOUR)
             };
             let real = footprint(measure(|| _ = fill(&store, claim, finish)));
-            assert!(real <= store.used(), "{shape}, {state:?}: {real} bytes are charged {}", store.used());
+            assert!(
+                real <= store.used() + TABLES,
+                "{shape}, {state:?}: {real} bytes are charged {}",
+                store.used()
+            );
             assert!(store.used() <= CAPACITY);
         }
     }
@@ -76,7 +83,7 @@ fn reaping_gives_back_all_the_memory() {
         assert_eq!(now(store.reap(usize::MAX)).unwrap() as u64, keys);
     }));
     assert_eq!(store.used(), 0);
-    assert!(left < 64 << 10, "{left} bytes are left");
+    assert!(left <= TABLES, "{left} bytes are left");
     assert!(won(now(store.claim(claim(0, 1)))));
 }
 

@@ -16,6 +16,7 @@
 //! ```
 
 mod database;
+mod pgbouncer;
 mod port;
 mod postgres;
 mod process;
@@ -25,6 +26,7 @@ mod wait;
 mod watchdog;
 
 pub use database::Database;
+pub use pgbouncer::PgBouncer;
 pub use port::free_port;
 pub use postgres::{Postgres, PostgresBuilder};
 pub use process::Process;

@@ -1,11 +1,9 @@
 //! The database's defaults never cost a claim.
 
-use futures_util::future::join_all;
-use onceward_harness::{Postgres, seed};
+use onceward_harness::Postgres;
 use onceward_server::store::{State, Store};
-use onceward_server::test_kit::conformance;
 
-use super::open;
+use super::{open, works};
 use crate::support::{claim, id, pay, settle, won};
 
 #[tokio::test]
@@ -59,15 +57,6 @@ async fn stricter_default_isolation_fails_no_call() {
             "alter database {} set default_transaction_isolation = '{level}'",
             database.name()
         ));
-        let nodes = join_all((0..4).map(async |_| open(&database.url()).await)).await;
-        for key in 0..50 {
-            let claims = join_all(nodes.iter().map(|node| node.claim(claim(key, 1)))).await;
-            assert_eq!(claims.into_iter().map(won).filter(|won| *won).count(), 1);
-            let updates = join_all(nodes.iter().map(|node| node.update(settle(key, 1, "paid")))).await;
-            assert!(updates.into_iter().all(Result::unwrap));
-        }
-        if level == "serializable" {
-            conformance::run_seeded(nodes[0].clone(), seed()).await.unwrap();
-        }
+        works(&database.url()).await;
     }
 }

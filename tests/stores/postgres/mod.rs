@@ -4,18 +4,22 @@
 
 mod batches;
 mod connections;
+mod deployments;
 mod durability;
+mod failover;
 mod locks;
 mod migrations;
 mod outages;
 mod plans;
 
+use futures_util::future::join_all;
 use onceward_examples::proxy::Proxy;
-use onceward_harness::{Database, Postgres, until};
-use onceward_server::store::{PostgresStore, Query, Selection, State};
+use onceward_harness::{Database, Postgres, seed, until};
+use onceward_server::store::{PostgresStore, Query, Selection, State, Store};
+use onceward_server::test_kit::conformance;
 use sqlx::PgPool;
 
-use crate::support::namespace;
+use crate::support::{claim, namespace, settle, won};
 
 pub(crate) fn pool(url: &str) -> PgPool {
     PgPool::connect_lazy(url).unwrap()
@@ -56,4 +60,18 @@ pub(crate) async fn disconnected(database: &Database) {
 
 pub(crate) fn running() -> Query {
     Query { selection: Selection::State(namespace(), State::Running), after: None, limit: 100 }
+}
+
+/// Four nodes start at once and race for keys, and then one runs the conformance suite.
+pub(crate) async fn works(url: &str) -> PostgresStore {
+    let mut nodes = join_all((0..4).map(|_| open(url))).await;
+    for key in 0..50 {
+        let claims = join_all(nodes.iter().map(|node| node.claim(claim(key, 1)))).await;
+        assert_eq!(claims.into_iter().map(won).filter(|won| *won).count(), 1);
+        let updates = join_all(nodes.iter().map(|node| node.update(settle(key, 1, "paid")))).await;
+        assert!(updates.into_iter().all(Result::unwrap));
+    }
+    let store = nodes.remove(0);
+    conformance::run_seeded(store.clone(), seed()).await.unwrap();
+    store
 }

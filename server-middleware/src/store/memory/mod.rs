@@ -20,8 +20,8 @@ use super::{
 };
 
 const SHARDS: usize = 64;
-/// What a record costs beyond its bytes: its slots in tables that may be half empty, and its allocations.
-const OVERHEAD: usize = 640;
+/// The most that a record costs beyond its bytes: its slots in tables that may be half empty, and its allocations.
+const OVERHEAD: usize = 704;
 /// Set aside for each running record, so that even a full store can park it, or settle it with a short answer.
 const DEPOSIT: usize = 512;
 

@@ -12,7 +12,8 @@ use crate::store::{Page, Query, RecordId, Selection, StoreError, Tally, Timestam
 /// Statistics on a table that churns are often stale, and these statements are only ever fast on their indexes.
 /// A lost delete is harmless, so its commit need not wait for a disk or a standby.
 const BEGIN: &str = "begin isolation level read committed; set local enable_seqscan = off; \
-    set local enable_bitmapscan = off; set local jit = off; set local synchronous_commit = off; \
+    set local enable_bitmapscan = off; set local enable_sort = off; set local jit = off; \
+    set local synchronous_commit = off; \
     set local statement_timeout = '60s'; set local idle_in_transaction_session_timeout = '5s'; \
     do $$ begin if current_setting('transaction_read_only')::boolean then \
     raise read_only_sql_transaction using message = 'this server is read-only'; end if; end $$";
