@@ -3,3 +3,5 @@
 #[cfg(feature = "postgres")]
 pub mod postgres;
 pub mod queue;
+#[cfg(feature = "sealing")]
+pub mod seal;

@@ -1,0 +1,175 @@
+mod open;
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use async_trait::async_trait;
+use sqlx::{Executor, SqliteConnection};
+use tokio::sync::Mutex;
+
+use super::batch::{Commit, Writer};
+use super::error::source;
+use super::row::{self, millis};
+use super::{Entry, Journal, Phase, Swap};
+use crate::JournalError;
+
+/// A journal in an SQLite file. Every commit is synced, and concurrent requests share commits.
+///
+/// Several processes on one machine can use one file. It must be on a local disk, as SQLite's write-ahead
+/// log does not work over a network file system. Clones share two connections.
+#[derive(Debug, Clone)]
+pub struct SqliteJournal(Arc<Inner>);
+
+#[derive(Debug)]
+struct Inner {
+    writer: Writer,
+    writing: Writing,
+    /// Apart from the writer, so that no read waits for a sync.
+    reading: Mutex<SqliteConnection>,
+}
+
+type Writing = Arc<Mutex<SqliteConnection>>;
+
+impl SqliteJournal {
+    /// Opens the journal at `path`. A missing file is created with mode 0600, and its folders with 0700.
+    pub async fn open(path: impl AsRef<Path>) -> Result<Self, JournalError> {
+        let path = open::create(path.as_ref()).await?;
+        let mut writing = open::connect(&path).await.map_err(failed)?;
+        open::prepare(&mut writing).await?;
+        let reading = Mutex::new(open::connect(&path).await.map_err(failed)?);
+        let writing = Arc::new(Mutex::new(writing));
+        Ok(Self(Arc::new(Inner { writer: Writer::start(writing.clone()), writing, reading })))
+    }
+}
+
+#[async_trait]
+impl Journal for SqliteJournal {
+    async fn get(&self, owner: &str, id: &str) -> Result<Option<Entry>, JournalError> {
+        let sql =
+            "select revision, state, key, time_ms, data from onceward_journal where owner = ? and id = ?";
+        let query = sqlx::query_as(sql).bind(owner).bind(id);
+        let found = query.fetch_optional(&mut *self.0.reading.lock().await).await;
+        found.map_err(failed)?.map(row::entry).transpose()
+    }
+
+    async fn swap(&self, swap: Swap) -> Result<bool, JournalError> {
+        self.0.writer.swap(swap).await
+    }
+
+    async fn list(
+        &self,
+        owner: &str,
+        phase: Phase,
+        after: &str,
+        limit: u32,
+    ) -> Result<Vec<String>, JournalError> {
+        let sql = match phase {
+            Phase::Unfinished => {
+                "select id from onceward_journal indexed by onceward_journal_unfinished \
+                 where owner = ? and id > ? and state < 3 order by id limit ?"
+            }
+            Phase::Closed => {
+                "select id from onceward_journal where owner = ? and id > ? and +state >= 3 order by id limit ?"
+            }
+        };
+        let query = sqlx::query_scalar(sql).bind(owner).bind(after).bind(limit);
+        query.fetch_all(&mut *self.0.reading.lock().await).await.map_err(failed)
+    }
+
+    async fn count_unfinished(&self, owner: &str, before: SystemTime) -> Result<u64, JournalError> {
+        let sql = "select count(*) from onceward_journal indexed by onceward_journal_unfinished \
+                   where owner = ? and state < 3 and time_ms < ?";
+        let query = sqlx::query_scalar(sql).bind(owner).bind(millis(before));
+        query.fetch_one(&mut *self.0.reading.lock().await).await.map_err(failed)
+    }
+
+    async fn prune(&self, owner: &str, before: SystemTime, limit: u32) -> Result<u64, JournalError> {
+        let sql = "delete from onceward_journal where rowid in \
+                   (select rowid from onceward_journal where owner = ? and state >= 3 and time_ms < ? limit ?)";
+        let query = sqlx::query(sql).bind(owner).bind(millis(before)).bind(limit);
+        Ok(query.execute(&mut *self.0.writing.lock().await).await.map_err(failed)?.rows_affected())
+    }
+
+    async fn scrub(&self) -> Result<(), JournalError> {
+        let checkpoint = sqlx::query_scalar("pragma wal_checkpoint(truncate)");
+        match checkpoint.fetch_one(&mut *self.0.writing.lock().await).await.map_err(failed)? {
+            false => Ok(()),
+            true => {
+                Err(JournalError::Locked(source("a reader keeps the write-ahead log from being emptied")))
+            }
+        }
+    }
+}
+
+impl Commit for Writing {
+    async fn commit(&mut self, swaps: &[&Swap]) -> Result<Vec<i64>, JournalError> {
+        let (mut inserts, mut replacements, mut removals) = (Vec::new(), Vec::new(), Vec::new());
+        // Not empty, because a slice of an empty blob is null.
+        let mut data = vec![0];
+        for Swap { owner, id, expected, new } in swaps {
+            let Some(it) = new else {
+                removals.push((&**owner, &**id, expected));
+                continue;
+            };
+            let (start, length, time) = (data.len() + 1, it.data.len(), millis(it.time));
+            let row = (
+                &**owner,
+                &**id,
+                expected,
+                it.revision,
+                it.state as i16,
+                it.key.as_str(),
+                time,
+                start,
+                length,
+            );
+            data.extend_from_slice(&it.data);
+            if expected.is_none() { &mut inserts } else { &mut replacements }.push(row);
+        }
+        let query = sqlx::query_scalar(include_str!("swap.sql"));
+        let query = query.bind(json(&inserts)?).bind(json(&replacements)?).bind(json(&removals)?).bind(data);
+        let connection = &mut *self.lock().await;
+        let error = match query.fetch_all(&mut *connection).await {
+            Ok(applied) => return Ok(applied),
+            Err(error) => error,
+        };
+        // Fails, harmlessly, if no transaction was begun or SQLite has rolled it back itself.
+        _ = connection.execute("rollback").await;
+        Err(match code(&error) {
+            // A commit whose sync failed can still be found in the log after a crash.
+            Some(IOERR) | None => JournalError::Unconfirmed(source(error)),
+            Some(_) => failed(error),
+        })
+    }
+}
+
+fn json(rows: &impl serde::Serialize) -> Result<String, JournalError> {
+    serde_json::to_string(rows).map_err(|error| JournalError::Unavailable(source(error)))
+}
+
+// SQLite's primary result codes: https://www.sqlite.org/rescode.html
+const PERM: u8 = 3;
+const BUSY: u8 = 5;
+const LOCKED: u8 = 6;
+const READONLY: u8 = 8;
+const IOERR: u8 = 10;
+const CORRUPT: u8 = 11;
+const FULL: u8 = 13;
+const CANTOPEN: u8 = 14;
+const NOTADB: u8 = 26;
+
+fn code(error: &sqlx::Error) -> Option<u8> {
+    Some(error.as_database_error()?.code()?.parse::<u32>().ok()? as u8)
+}
+
+fn failed(error: sqlx::Error) -> JournalError {
+    let kind = match code(&error) {
+        Some(BUSY | LOCKED) => JournalError::Locked,
+        Some(FULL) => JournalError::Full,
+        Some(PERM | READONLY | CANTOPEN) => JournalError::Unwritable,
+        Some(CORRUPT | NOTADB) => JournalError::Corrupt,
+        _ => JournalError::Unavailable,
+    };
+    kind(source(error))
+}

@@ -1,0 +1,1 @@
+//! Profiles of well-known APIs.

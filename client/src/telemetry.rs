@@ -1,0 +1,105 @@
+//! Metrics. Labels are the API's origin and fixed words: never a key, a name, an account or a path.
+
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use metrics::{Gauge, counter, gauge, histogram};
+use reqwest::Url;
+use tokio::task::AbortHandle;
+
+use crate::operation::Book;
+use crate::{Error, JournalError, Response};
+
+const COUNT_EVERY: Duration = Duration::from_secs(15);
+
+pub(crate) struct Telemetry {
+    pub(crate) api: Arc<str>,
+    counting: Option<AbortHandle>,
+}
+
+impl Telemetry {
+    /// Outside a runtime nothing can count the journal, and its gauge is left out.
+    pub(crate) fn start(base: &Url, book: &Book, deadline: Duration) -> Self {
+        let api: Arc<str> = base.origin().ascii_serialization().into();
+        let share =
+            Share { gauge: gauge!("onceward_client_entries_in_doubt", "api" => api.clone()), count: 0 };
+        let runtime = tokio::runtime::Handle::try_current().ok();
+        let counting = runtime.map(|it| it.spawn(share.keep_counting(book.clone(), deadline)).abort_handle());
+        Self { api, counting }
+    }
+
+    pub(crate) fn attempt(&self, result: &'static str) {
+        counter!("onceward_client_attempts_total", "api" => self.api.clone(), "result" => result)
+            .increment(1);
+    }
+
+    pub(crate) fn budget_spent(&self) {
+        counter!("onceward_client_budget_exhausted_total", "api" => self.api.clone()).increment(1);
+    }
+
+    pub(crate) fn journal_failed(&self, error: &JournalError) {
+        tracing::error!(error = error as &dyn std::error::Error, "the journal failed");
+        counter!("onceward_client_journal_errors_total", "api" => self.api.clone()).increment(1);
+    }
+
+    pub(crate) fn call(&self, span: &tracing::Span, result: &Result<Response, Error>, took: Duration) {
+        let result = match result {
+            Ok(response) if response.is_from_journal() => "from_journal",
+            Ok(response) if response.is_replayed() => "replayed",
+            Ok(_) => "final",
+            Err(Error::NotDone(_)) => "not_done",
+            Err(Error::Unknown(failure)) => {
+                tracing::warn!(key = %failure.key, cause = %failure.cause, "the outcome is unknown");
+                "unknown"
+            }
+            Err(Error::KeyReused(_) | Error::NameReused(_)) => "reused",
+            Err(Error::Journal(error)) => {
+                self.journal_failed(error);
+                "error"
+            }
+            Err(_) => "error",
+        };
+        span.record("result", result);
+        counter!("onceward_client_calls_total", "api" => self.api.clone(), "result" => result).increment(1);
+        histogram!("onceward_client_call_seconds", "api" => self.api.clone()).record(took);
+    }
+}
+
+impl Drop for Telemetry {
+    fn drop(&mut self) {
+        if let Some(counting) = &self.counting {
+            counting.abort();
+        }
+    }
+}
+
+/// One client's part of the gauge. Clients for several accounts of one API add up.
+struct Share {
+    gauge: Gauge,
+    count: u64,
+}
+
+impl Share {
+    /// An entry younger than the deadline may only be in flight, so it is not counted.
+    async fn keep_counting(mut self, book: Book, deadline: Duration) {
+        loop {
+            let before = SystemTime::now().checked_sub(deadline).unwrap_or(SystemTime::UNIX_EPOCH);
+            match book.journal.count_unfinished(&book.owner, before).await {
+                Ok(count) => self.set(count),
+                Err(error) => tracing::warn!(%error, "could not count the journal's unfinished entries"),
+            }
+            tokio::time::sleep(COUNT_EVERY).await;
+        }
+    }
+
+    fn set(&mut self, count: u64) {
+        self.gauge.increment(count as f64 - self.count as f64);
+        self.count = count;
+    }
+}
+
+impl Drop for Share {
+    fn drop(&mut self) {
+        self.set(0);
+    }
+}
