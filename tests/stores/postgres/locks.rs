@@ -1,11 +1,13 @@
 //! Batches that meet other transactions.
 
 use std::pin::pin;
+use std::time::Duration;
 
 use futures_util::FutureExt;
-use futures_util::future::join_all;
+use futures_util::future::{join_all, join3};
 use onceward_harness::{Postgres, until};
 use onceward_server::store::{Claimed, State, Store, Token};
+use tokio::time::timeout;
 
 use super::{disconnected, fresh, open, pool, sessions};
 use crate::support::{claim, id, moved, pay, settle, won};
@@ -15,13 +17,16 @@ async fn no_batch_waits_behind_an_open_update() {
     let (database, store) = fresh().await;
     assert!(won(store.claim(claim(1, 1)).await));
     assert!(won(store.claim(claim(2, 1)).await));
-    assert!(store.update(moved(2, 1, State::Finished, Default::default())).await.unwrap());
+    assert!(store.update(moved(2, 1, State::Finished, Duration::ZERO)).await.unwrap());
+    // Without its lock timeout, a batch that did wait would wait for ever.
+    database.sql("alter function onceward_batch set lock_timeout = 0");
     let mut step = pool(&database.url()).begin().await.unwrap();
     sqlx::query("update onceward_records set history = 'step'").execute(&mut *step).await.unwrap();
 
     let mut blocked = pin!(store.update(settle(1, 1, "paid")));
     assert!(blocked.as_mut().now_or_never().is_none());
-    let (duplicate, (), reaped) = tokio::join!(store.claim(claim(1, 2)), pay(&store, 3), store.reap(10));
+    let others = join3(store.claim(claim(1, 2)), pay(&store, 3), store.reap(10));
+    let (duplicate, (), reaped) = timeout(Duration::from_secs(60), others).await.expect("a batch waited");
     assert!(matches!(duplicate.unwrap(), Claimed::Held(record) if record.history.is_empty()));
     assert_eq!(reaped.unwrap(), 0);
     assert!(blocked.as_mut().now_or_never().is_none(), "a locked row proves nothing about the guard");
