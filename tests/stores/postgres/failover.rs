@@ -75,12 +75,12 @@ async fn fail_over(synchronous: bool) -> Losses {
         })
         .await;
     }
-    // It stands for the address that follows the primary. A statement timeout must not end the wait for the standby.
+    // It stands for the address that follows the primary.
     let address = Proxy::start(primary.address(), 0).unwrap();
     let url = database.url_at(address.address().port());
-    open(&url).await;
-    database.sql(&format!("alter database {} set statement_timeout = '800ms'", database.name()));
     let nodes = [open(&url).await, open(&url).await];
+    // The stores connect on their first call, and so get this. It must not end their wait for the standby.
+    database.sql(&format!("alter database {} set statement_timeout = '800ms'", database.name()));
     let history = Arc::new(History::default());
     let start_callers =
         || (0..CALLERS).map(|n| tokio::spawn(history.clone().call(nodes[n as usize % 2].clone())));
@@ -112,10 +112,12 @@ async fn fail_over(synchronous: bool) -> Losses {
         caller.await.unwrap();
     }
 
+    standby.sql(&format!("alter database {} reset statement_timeout", database.name()));
+    let auditor = open(&url).await;
     let mut results_lost = 0;
     let (ran, settled) = (history.ran.lock().unwrap().clone(), history.settled.lock().unwrap().clone());
     for key in settled {
-        let record = nodes[0].read(&id(key)).await.unwrap();
+        let record = auditor.read(&id(key)).await.unwrap();
         results_lost += usize::from(
             !record.is_some_and(|it| it.state == State::Finished && it.response == key.to_string()),
         );
@@ -123,7 +125,7 @@ async fn fail_over(synchronous: bool) -> Losses {
     let keys = BTreeSet::from_iter(&ran);
     let mut ran_twice = ran.len() - keys.len();
     for key in keys {
-        ran_twice += usize::from(won(nodes[1].claim(claim(*key, 1)).await));
+        ran_twice += usize::from(won(auditor.claim(claim(*key, 1)).await));
     }
     Losses { acknowledged_while_stalled, ran_twice, results_lost }
 }
