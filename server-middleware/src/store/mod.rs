@@ -9,6 +9,12 @@ mod memory;
 pub(crate) mod postgres;
 mod query;
 mod record;
+#[cfg(feature = "redis")]
+mod redis;
+#[cfg(feature = "postgres")]
+mod sharded;
+#[cfg(any(feature = "postgres", feature = "redis"))]
+mod spread;
 mod time;
 mod update;
 
@@ -23,6 +29,10 @@ pub use memory::MemoryStore;
 pub use postgres::{PostgresOptions, PostgresStore, SchemaError};
 pub use query::{Page, Query, Selection, Tally};
 pub use record::{Claim, Claimed, Record, State, Token};
+#[cfg(feature = "redis")]
+pub use redis::{RedisOptions, RedisSetupError, RedisStore};
+#[cfg(feature = "postgres")]
+pub use sharded::{Growth, ShardBy, ShardError, ShardedOptions, ShardedStore};
 pub use time::Timestamp;
 pub use update::{Due, Guard, HistoryChange, Transition, Update};
 
