@@ -22,6 +22,7 @@ mod postgres;
 mod process;
 mod programs;
 mod seed;
+mod valkey;
 mod wait;
 mod watchdog;
 
@@ -32,4 +33,5 @@ pub use postgres::{Postgres, PostgresBuilder};
 pub use process::Process;
 pub use programs::{Scratch, example, output, program};
 pub use seed::seed;
+pub use valkey::{Valkey, ValkeyCluster};
 pub use wait::{until, until_blocking, until_some};
