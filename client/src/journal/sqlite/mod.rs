@@ -104,31 +104,26 @@ impl Journal for SqliteJournal {
 
 impl Commit for Writing {
     async fn commit(&mut self, swaps: &[&Swap]) -> Result<Vec<i64>, JournalError> {
-        let (mut inserts, mut replacements, mut removals) = (Vec::new(), Vec::new(), Vec::new());
-        // Not empty, because a slice of an empty blob is null.
-        let mut data = vec![0];
+        // The blobs start with a spare byte, because a slice of an empty blob is null.
+        let (mut inserts, mut replacements) = ((vec![0], Vec::new()), (vec![0], Vec::new()));
+        let mut removals = Vec::new();
         for Swap { owner, id, expected, new } in swaps {
-            let Some(it) = new else {
-                removals.push((&**owner, &**id, expected));
+            let (owner, id) = (&**owner, &**id);
+            let Some(Entry { revision, state, key, time, data }) = new else {
+                removals.push((owner, id, expected));
                 continue;
             };
-            let (start, length, time) = (data.len() + 1, it.data.len(), millis(it.time));
-            let row = (
-                &**owner,
-                &**id,
-                expected,
-                it.revision,
-                it.state as i16,
-                it.key.as_str(),
-                time,
-                start,
-                length,
-            );
-            data.extend_from_slice(&it.data);
-            if expected.is_none() { &mut inserts } else { &mut replacements }.push(row);
+            let (blob, rows) = if expected.is_none() { &mut inserts } else { &mut replacements };
+            let (state, key, time) = (*state as i16, key.as_str(), millis(*time));
+            rows.push((owner, id, expected, revision, state, key, time, blob.len() + 1, data.len()));
+            blob.extend_from_slice(data);
         }
-        let query = sqlx::query_scalar(include_str!("swap.sql"));
-        let query = query.bind(json(&inserts)?).bind(json(&replacements)?).bind(json(&removals)?).bind(data);
+        let query = sqlx::query_scalar(include_str!("swap.sql"))
+            .bind(inserts.0)
+            .bind(json(&inserts.1)?)
+            .bind(replacements.0)
+            .bind(json(&replacements.1)?)
+            .bind(json(&removals)?);
         let connection = &mut *self.lock().await;
         let error = match query.fetch_all(&mut *connection).await {
             Ok(applied) => return Ok(applied),

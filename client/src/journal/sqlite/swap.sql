@@ -1,23 +1,24 @@
--- One commit, in one trip to the connection's thread.
--- ?1 inserts, ?2 replacements and ?3 removals are JSON arrays of
--- [owner, id, expected, revision, state, key, time_ms, start, length]; the last two point into ?4.
+-- One commit, in one trip to the connection's thread. Parameters are plain `?`, taken in order: sqlx
+-- misbinds numbered ones in a statement that skips a number.
+-- Each json_each reads an array of [owner, id, expected, revision, state, key, time_ms, start, length],
+-- whose last two point into the blob that substr reads.
 begin immediate;
 
 insert into onceward_journal (owner, id, revision, state, key, time_ms, data)
-select value ->> 0, value ->> 1, value ->> 3, value ->> 4, value ->> 5, value ->> 6, substr(?4, value ->> 7, value ->> 8)
-from json_each(?1) where true
+select value ->> 0, value ->> 1, value ->> 3, value ->> 4, value ->> 5, value ->> 6, substr(?, value ->> 7, value ->> 8)
+from json_each(?) where true
 on conflict do nothing
 returning revision;
 
 update onceward_journal
-set revision = swap ->> 3, state = swap ->> 4, key = swap ->> 5, time_ms = swap ->> 6, data = substr(?4, swap ->> 7, swap ->> 8)
-from (select value as swap from json_each(?2))
+set revision = swap ->> 3, state = swap ->> 4, key = swap ->> 5, time_ms = swap ->> 6, data = substr(?, swap ->> 7, swap ->> 8)
+from (select value as swap from json_each(?))
 where owner = swap ->> 0 and id = swap ->> 1 and revision = swap ->> 2
 returning revision;
 
 delete from onceward_journal
 where rowid in (
-    select entry.rowid from json_each(?3) cross join onceward_journal entry
+    select entry.rowid from json_each(?) cross join onceward_journal entry
     on entry.owner = value ->> 0 and entry.id = value ->> 1 and entry.revision = value ->> 2
 )
 returning revision;
