@@ -1,3 +1,6 @@
 //! What the examples share.
 
+pub mod identity;
 pub mod proxy;
+pub mod server;
+pub mod stores;

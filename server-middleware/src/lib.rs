@@ -1,6 +1,45 @@
 //! A tower Layer that runs a request once, however often it is sent.
+//!
+//! A caller that gets no reply must send again, and the server must not do the work again. Every attempt ends as
+//! done, provably not done, or unknown, and this crate never treats unknown as either of the others.
+//!
+//! | To | Start at |
+//! | --- | --- |
+//! | protect routes | [`Idempotency`], [`Policy`], [`Mark`] |
+//! | resume a handler after a crash | [`Operation`], [`Completer`] |
+//! | handle messages, jobs or gRPC calls | [`Consumer`] |
+//! | deal with an unknown outcome | [`Alert`], [`Idempotency::resolve`] |
+//! | choose or write a store | [`store`] |
 
+mod consumer;
+mod engine;
 mod fingerprint;
+mod format;
+mod idempotency;
+mod layer;
+mod operator;
+mod setting;
+mod steps;
 pub mod store;
 #[cfg(feature = "test-kit")]
 pub mod test_kit;
+
+pub use consumer::{Consumer, DeadLetter, Message, Verdict};
+pub use engine::{Alert, AlertKind};
+pub use format::ParkCause;
+pub use idempotency::{Builder, Idempotency};
+#[cfg(feature = "axum")]
+pub use layer::NoOperation;
+pub use layer::{
+    Body, Completer, IdempotencyLayer, IdempotencyService, KeySource, Mark, Policy, Problem, ResponseFuture,
+    Scope,
+};
+pub use onceward_protocol::{CallOutcome, InvalidKey, Key, Outcome, ProblemCode, header};
+pub use operator::{Inspection, Listing, Note, Resolution, ResolveError, StepRecord, StepState};
+pub use setting::InvalidSetting;
+#[cfg(feature = "postgres")]
+pub use steps::PgOperation;
+pub use steps::{Call, Foreign, Operation, StepError, StepErrorKind};
+#[cfg(feature = "postgres")]
+pub use store::PostgresStore;
+pub use store::{MemoryStore, State};

@@ -1,0 +1,143 @@
+//! From a key to an attempt, or to the reason why there is none.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use tokio::time::Instant;
+
+use super::activity::Busy;
+use super::clock::{StoreClock, backoff};
+use super::lifecycle::{self, Meeting};
+use super::{Attempt, Engine};
+use crate::format::{Fingerprint, Head, Terms};
+use crate::store::{Claim, Claimed, Record, RecordId, State, StoreError};
+
+/// A request, as far as the engine cares.
+pub(crate) struct Intake {
+    pub(crate) id: RecordId,
+    pub(crate) scope: String,
+    pub(crate) fingerprint: Fingerprint,
+    pub(crate) terms: Terms,
+    pub(crate) request: Bytes,
+    /// How long ago the caller first sent it, if it says.
+    pub(crate) age: Option<Duration>,
+    /// How long to wait for another attempt's result.
+    pub(crate) patience: Duration,
+}
+
+#[expect(
+    clippy::large_enum_variant,
+    reason = "most admissions are runs, and a box would cost each an allocation"
+)]
+pub(crate) enum Admission {
+    Run(Attempt),
+    /// With the encoded response.
+    Replay(State, Bytes),
+    Reused,
+    /// With how long it is sure to stay so.
+    InProgress(Duration),
+    Parked,
+    Expired,
+    /// The record has steps, and the route no longer has any.
+    Stranded,
+}
+
+impl Engine {
+    /// An error means that the handler has not run, and will not.
+    pub(crate) async fn admit(self: &Arc<Self>, intake: &Intake) -> Result<Admission, StoreError> {
+        self.start_workers();
+        let began = Instant::now();
+        let (mut asked, mut tries) = (began, 0);
+        loop {
+            let busy =
+                self.activity.begin().ok_or_else(|| StoreError::refused("this node is shutting down"))?;
+            let admission = self.try_admit(intake, busy, asked).await;
+            let admission =
+                admission.inspect_err(|error| self.records.report(error, Some(&intake.scope), &intake.id))?;
+            match admission {
+                Some(Admission::InProgress(_))
+                    if !intake.patience.is_zero() && began.elapsed() < intake.patience =>
+                {
+                    let pause = backoff(Duration::from_millis(5), Duration::from_millis(200), tries);
+                    tokio::time::sleep_until((Instant::now() + pause).min(began + intake.patience)).await;
+                }
+                Some(admission) => return Ok(admission),
+                // Each lost race is another request's progress.
+                None if tries >= 3 => return Ok(Admission::InProgress(Duration::ZERO)),
+                None => {}
+            }
+            (asked, tries) = (Instant::now(), tries + 1);
+        }
+    }
+
+    /// Gives `None` if the record changed between reading and writing it.
+    async fn try_admit(
+        self: &Arc<Self>,
+        intake: &Intake,
+        busy: Busy,
+        asked: Instant,
+    ) -> Result<Option<Admission>, StoreError> {
+        let record = if !intake.terms.entity && intake.age.is_some_and(|age| age >= intake.terms.retention) {
+            let Some(record) = self.records.read(&intake.id).await? else {
+                return Ok(Some(Admission::Expired));
+            };
+            record
+        } else {
+            let (head, token) = (Head::new(intake.fingerprint, intake.terms), super::attempt::new_token());
+            let claim = Claim {
+                id: intake.id.clone(),
+                token,
+                lease: self.settings.lease,
+                head: head.encode(&intake.scope),
+                request: intake.request.clone(),
+            };
+            match self.records.claim(claim).await {
+                Ok(Claimed::Held(record)) => record,
+                Ok(Claimed::Won(now)) => {
+                    let owner = self.owner(
+                        intake.id.clone(),
+                        &intake.scope,
+                        token,
+                        head,
+                        StoreClock::new(now, asked),
+                    );
+                    return Ok(Some(Admission::Run(Attempt::fresh(owner, busy))));
+                }
+                Err(error) => {
+                    self.release_lost(&error, &intake.id, token, State::NotDone, &head, None);
+                    return Err(error);
+                }
+            }
+        };
+        let (head, _) = Head::decode(&record.head)?;
+        Ok(Some(match lifecycle::meet(&record, &head, &intake.fingerprint) {
+            Meeting::Replay => Admission::Replay(record.state, record.response),
+            Meeting::Reused => Admission::Reused,
+            Meeting::InProgress(wait) => Admission::InProgress(wait),
+            Meeting::Parked => Admission::Parked,
+            meeting => return Box::pin(self.change_hands(intake, record, meeting, busy, asked)).await,
+        }))
+    }
+
+    async fn change_hands(
+        self: &Arc<Self>,
+        intake: &Intake,
+        record: Record,
+        meeting: Meeting,
+        busy: Busy,
+        asked: Instant,
+    ) -> Result<Option<Admission>, StoreError> {
+        let clock = StoreClock::new(record.now, asked);
+        match meeting {
+            Meeting::Park(cause) => {
+                Ok(self.park(&intake.id, &record, cause).await?.then_some(Admission::Parked))
+            }
+            Meeting::Restart => Ok(self.restart(intake, &record, clock, busy).await?.map(Admission::Run)),
+            _ if !intake.terms.resumable && self.is_stranded(&intake.id, &record)? => {
+                Ok(Some(Admission::Stranded))
+            }
+            _ => Ok(self.take_over(&intake.id, &record, clock, busy, None).await?.map(Admission::Run)),
+        }
+    }
+}

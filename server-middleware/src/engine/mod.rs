@@ -1,0 +1,95 @@
+//! Claim, run, settle. Knows nothing of HTTP, and nothing of any one store.
+//!
+//! `admit` turns a key into an `Attempt` or an answer, `attempt` runs and settles it, and `lifecycle` makes every
+//! decision that either of them, or a worker, acts on.
+
+mod activity;
+mod admit;
+mod alert;
+mod attempt;
+mod clock;
+mod leases;
+pub(crate) mod lifecycle;
+mod progress;
+mod reaper;
+mod records;
+mod settle;
+mod takeover;
+
+use std::sync::{Arc, Once};
+use std::time::Duration;
+
+pub(crate) use admit::{Admission, Intake};
+pub use alert::{Alert, AlertKind};
+pub(crate) use alert::{Alerts, Hook, describe};
+pub(crate) use attempt::{Attempt, new_token};
+pub(crate) use clock::within;
+pub(crate) use progress::{Begun, Progress};
+pub(crate) use records::Records;
+pub(crate) use settle::Settled;
+pub(crate) use takeover::Completion;
+
+use self::activity::Activity;
+use self::leases::Leases;
+use crate::store::{Namespace, Store};
+
+#[derive(Debug, Clone)]
+pub(crate) struct Settings {
+    pub(crate) namespace: String,
+    pub(crate) lease: Duration,
+    pub(crate) run_limit: Duration,
+    pub(crate) store_timeout: Duration,
+    pub(crate) reaper_interval: Option<Duration>,
+}
+
+pub(crate) struct Engine {
+    pub(crate) settings: Settings,
+    pub(crate) namespace: Namespace,
+    pub(crate) records: Records,
+    pub(crate) alerts: Arc<Alerts>,
+    activity: Arc<Activity>,
+    leases: Leases,
+    /// Bounds the releases of lost claims that are being tried at once.
+    releases: Arc<tokio::sync::Semaphore>,
+    workers: Once,
+}
+
+impl Engine {
+    pub(crate) fn new(store: Arc<dyn Store>, settings: Settings, hook: Option<Hook>) -> Arc<Self> {
+        let activity = Arc::new(Activity::default());
+        let alerts = Arc::new(Alerts::new(&settings.namespace, hook, activity.clone()));
+        let engine = Arc::new(Self {
+            namespace: Namespace::new(&settings.namespace),
+            records: Records::new(store, settings.store_timeout, alerts.clone()),
+            settings,
+            alerts,
+            activity,
+            leases: Leases::default(),
+            releases: Arc::new(tokio::sync::Semaphore::new(16_384)),
+            workers: Once::new(),
+        });
+        if tokio::runtime::Handle::try_current().is_ok() {
+            engine.start_workers();
+        }
+        engine
+    }
+
+    /// A router may be built outside a runtime. Its workers then start with the first request.
+    fn start_workers(self: &Arc<Self>) {
+        self.workers.call_once(|| {
+            tokio::spawn(leases::keep(Arc::downgrade(self), self.settings.lease));
+            if let Some(interval) = self.settings.reaper_interval {
+                tokio::spawn(reaper::run(Arc::downgrade(self), interval));
+            }
+        });
+    }
+
+    /// Refuses new attempts, and waits until those under way are settled and their alerts delivered.
+    pub(crate) async fn drain(&self) {
+        self.activity.drain().await;
+    }
+
+    pub(crate) fn is_draining(&self) -> bool {
+        self.activity.is_draining()
+    }
+}

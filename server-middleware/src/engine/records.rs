@@ -1,0 +1,99 @@
+//! The one way from the engine to its store. Every call gives up in time, and failures raise an alert.
+
+use std::any::Any;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::{Stream, StreamExt, stream};
+use parking_lot::Mutex;
+use tokio::time::Instant;
+
+use super::{AlertKind, Alerts, describe, within};
+use crate::store::{
+    Claim, Claimed, Page, Query, Record, RecordId, Selection, Store, StoreError, StoreErrorKind, Update,
+};
+
+const ALERT_PAUSE: Duration = Duration::from_secs(10);
+const PAGE: usize = 1024;
+
+pub(crate) struct Records {
+    store: Arc<dyn Store>,
+    timeout: Duration,
+    alerts: Arc<Alerts>,
+    last_alert: Mutex<Option<Instant>>,
+}
+
+impl Records {
+    pub(super) fn new(store: Arc<dyn Store>, timeout: Duration, alerts: Arc<Alerts>) -> Self {
+        Self { store, timeout, alerts, last_alert: Mutex::new(None) }
+    }
+
+    pub(crate) fn claim(&self, claim: Claim) -> impl Future<Output = Result<Claimed, StoreError>> {
+        self.call(self.store.claim(claim))
+    }
+
+    pub(crate) fn read<'a>(
+        &'a self,
+        id: &'a RecordId,
+    ) -> impl Future<Output = Result<Option<Record>, StoreError>> {
+        self.call(self.store.read(id))
+    }
+
+    pub(crate) fn update(&self, update: Update) -> impl Future<Output = Result<bool, StoreError>> {
+        self.call(self.store.update(update))
+    }
+
+    pub(crate) async fn list(&self, query: Query) -> Result<Page, StoreError> {
+        self.call(self.store.list(query)).await
+    }
+
+    pub(crate) async fn reap(&self, limit: usize) -> Result<usize, StoreError> {
+        self.call(self.store.reap(limit)).await
+    }
+
+    pub(crate) fn transactions(&self, id: &RecordId) -> Option<&(dyn Any + Send + Sync)> {
+        self.store.transactions(id)
+    }
+
+    /// Every id of the selection. A part of the store that does not answer gives an error, and the rest goes on.
+    pub(crate) fn ids(
+        &self,
+        selection: Selection,
+    ) -> impl Stream<Item = Result<RecordId, StoreError>> + Send {
+        let first = Query { selection, after: None, limit: PAGE };
+        let pages = stream::unfold(Some(first), move |query| async move {
+            let query = query?;
+            let page = self.list(query.clone()).await;
+            let page = page.unwrap_or_else(|error| Page { missed: Some(error), ..Page::default() });
+            let next = page.next.map(|after| Query { after: Some(after), ..query });
+            Some((stream::iter(page.ids.into_iter().map(Ok).chain(page.missed.map(Err))), next))
+        });
+        pages.flatten()
+    }
+
+    async fn call<T>(&self, call: impl Future<Output = Result<T, StoreError>>) -> Result<T, StoreError> {
+        let result = within(|| self.timeout, pin!(call)).await;
+        let result = result
+            .unwrap_or_else(|| Err(StoreError::unknown(format!("no answer within {:?}", self.timeout))));
+        result.inspect_err(|error| self.failed(error))
+    }
+
+    /// An unreadable record is reported by whoever knows which record it is.
+    pub(crate) fn failed(&self, error: &StoreError) {
+        let mut last = self.last_alert.lock();
+        if error.kind() != StoreErrorKind::Unreadable && last.is_none_or(|last| last.elapsed() >= ALERT_PAUSE)
+        {
+            *last = Some(Instant::now());
+            drop(last);
+            self.alerts.raise(AlertKind::StoreUnavailable, None, None, &describe(error));
+        }
+    }
+
+    /// Raises an alert if the error is about this record rather than about the store.
+    pub(crate) fn report(&self, error: &StoreError, scope: Option<&str>, id: &RecordId) {
+        if error.kind() == StoreErrorKind::Unreadable {
+            self.alerts.raise(AlertKind::RecordUnreadable, scope, Some(id.key()), &describe(error));
+        }
+    }
+}

@@ -1,0 +1,12 @@
+//! The four byte fields of a record. The version in the head covers all of them.
+
+mod cause;
+mod codec;
+mod fields;
+mod head;
+pub(crate) mod history;
+pub(crate) mod reply;
+pub(crate) mod request;
+
+pub use cause::ParkCause;
+pub(crate) use head::{Fingerprint, Head, Terms};
