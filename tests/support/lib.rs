@@ -1,1 +1,4 @@
 //! What the tests share.
+
+#[cfg(doctest)]
+mod pages;

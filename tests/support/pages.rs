@@ -1,0 +1,15 @@
+//! Compiles the Rust blocks of the manual as doctests. Give each page a line.
+//!
+//! A block may use whatever `tests/Cargo.toml` lists. Mark one that needs a server `rust,no_run`, and give every
+//! other kind of block its language. To run one page: `cargo test --workspace --doc pages::postgres`.
+
+macro_rules! pages {
+    ($($name:ident $path:literal)*) => {
+        $(#[doc = include_str!(concat!("../../", $path))] mod $name {})*
+    };
+}
+
+pages! {
+    postgres "docs/postgres.md"
+    stores "docs/stores.md"
+}
