@@ -15,6 +15,7 @@
 //! # }
 //! ```
 
+mod browser;
 mod database;
 mod pgbouncer;
 mod port;
@@ -26,6 +27,7 @@ mod valkey;
 mod wait;
 mod watchdog;
 
+pub use browser::Browser;
 pub use database::Database;
 pub use pgbouncer::PgBouncer;
 pub use port::free_port;

@@ -62,6 +62,11 @@ impl Scratch {
         self.folder.path()
     }
 
+    /// Whether this process runs as root.
+    pub(crate) fn made_by_root(&self) -> bool {
+        self.owner.is_some()
+    }
+
     /// A command that runs in the folder, as its owner.
     pub fn command(&self, program: impl AsRef<Path>) -> Command {
         let mut command = Command::new(program.as_ref());

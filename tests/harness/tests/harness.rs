@@ -4,7 +4,7 @@ use std::net::TcpStream;
 use std::path::Path;
 use std::process::Command;
 
-use onceward_harness::{Postgres, Process, until, until_some};
+use onceward_harness::{Browser, Postgres, Process, until, until_some};
 
 #[test]
 fn commits_outlive_a_crash_and_reach_a_standby() {
@@ -50,4 +50,22 @@ async fn a_killed_test_leaves_no_cluster_behind() {
     victim.kill();
     until("the cluster to go", async || TcpStream::connect(address).is_err() && !Path::new(data).exists())
         .await;
+}
+
+#[tokio::test]
+#[ignore = "needs Chromium"]
+async fn the_browser_types_clicks_and_reports_errors() {
+    let browser = Browser::start().await;
+    browser.open("data:text/html,<input value=old><button onclick='p.innerText = i.value; fail()'>Go</button><p id=p>").await;
+    browser.run("window.i = document.querySelector('input')").await;
+    browser.fill("input", "new").await;
+    browser.click("button").await;
+    assert_eq!(browser.text("p").await, "new");
+    assert!(browser.errors().await.concat().contains("fail is not defined"));
+    browser.reload().await;
+    assert_eq!(browser.run("return await Promise.resolve(p.innerText)").await, "");
+
+    let picture = tempfile::NamedTempFile::new().unwrap();
+    browser.screenshot(&picture).await;
+    assert!(std::fs::read(picture).unwrap().starts_with(b"\x89PNG"));
 }
