@@ -140,13 +140,17 @@ pub enum Cause {
 /// # }
 /// ```
 pub trait IntoOutcome {
-    /// A final response is done, whatever its status. Only [`Error::NotDone`] is not done.
+    /// A final response is done, whatever its status, and [`Error::NotDone`] is not done.
+    ///
+    /// So is a write's bare 403 or 404. It may come from in front of the API's deduplication, and must not
+    /// pass for the result of a call that the step made before a crash.
     fn into_outcome(self) -> CallOutcome<Response>;
 }
 
 impl IntoOutcome for Result<Response, Error> {
     fn into_outcome(self) -> CallOutcome<Response> {
         match self {
+            Ok(response) if response.refused => CallOutcome::NotDone,
             Ok(response) => CallOutcome::Done(response),
             Err(Error::NotDone(_)) => CallOutcome::NotDone,
             // A journal that cannot be read may hide an earlier attempt under the same key.

@@ -43,6 +43,7 @@ mod profile;
 mod request;
 mod response;
 mod retry;
+mod task;
 mod telemetry;
 
 pub use builder::{BuildError, ClientBuilder};

@@ -1,6 +1,7 @@
 use async_trait::async_trait;
 use http::Extensions;
 use onceward_protocol::Key;
+use reqwest::ResponseBuilderExt;
 use reqwest_middleware::{ClientBuilder, Middleware, Next};
 
 use crate::request::Draft;
@@ -41,6 +42,7 @@ impl Middleware for Adapter {
         extensions: &mut Extensions,
         next: Next<'_>,
     ) -> reqwest_middleware::Result<reqwest::Response> {
+        let mut origin = http::Response::builder().url(request.url().clone());
         let mut draft = Draft { request, name: None, key: extensions.get::<Key>().cloned() };
         match extensions.get::<OperationId>().cloned() {
             Some(OperationId::Name(name)) => draft.name = Some(name),
@@ -48,7 +50,9 @@ impl Middleware for Adapter {
             None => {}
         }
         let sent = self.0.0.send(draft, Chain { next, extensions }).await;
-        sent.map(Into::into).map_err(reqwest_middleware::Error::middleware)
+        let mut response = http::Response::from(sent.map_err(reqwest_middleware::Error::middleware)?);
+        response.extensions_mut().extend(origin.extensions_mut().map(std::mem::take).unwrap_or_default());
+        Ok(response.into())
     }
 }
 

@@ -15,6 +15,8 @@ pub struct Response {
     pub(crate) key: Option<Key>,
     pub(crate) stand_in: Option<StandIn>,
     pub(crate) from_journal: bool,
+    /// A write was [refused](crate::Verdict::Refused), which says nothing of other attempts under its key.
+    pub(crate) refused: bool,
 }
 
 /// Marks a response that says "this was done earlier" in place of repeating the original.
@@ -36,7 +38,7 @@ impl Response {
     /// Makes a response, to [resolve](crate::Client::resolve) an entry with or to test a profile.
     pub fn new(status: StatusCode, body: impl Into<Bytes>) -> Self {
         let (headers, body) = (HeaderMap::new(), body.into());
-        Self { status, headers, body, key: None, stand_in: None, from_journal: false }
+        Self { status, headers, body, key: None, stand_in: None, from_journal: false, refused: false }
     }
 
     /// The status. For a [stand-in](Self::stand_in) it is the original's, so that done never reads as failed.
@@ -105,7 +107,7 @@ impl Response {
     }
 }
 
-impl From<Response> for reqwest::Response {
+impl From<Response> for http::Response<Bytes> {
     /// The [`Key`] and any [`StandIn`] go into the extensions.
     fn from(ours: Response) -> Self {
         let mut response = http::Response::new(ours.body);
@@ -117,7 +119,13 @@ impl From<Response> for reqwest::Response {
         if let Some(stand_in) = ours.stand_in {
             response.extensions_mut().insert(stand_in);
         }
-        response.into()
+        response
+    }
+}
+
+impl From<Response> for reqwest::Response {
+    fn from(ours: Response) -> Self {
+        http::Response::from(ours).into()
     }
 }
 

@@ -61,7 +61,7 @@ pub trait Journal: Send + Sync + 'static {
 /// One operation.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Entry {
-    /// Random, and new with every write.
+    /// Random, and new with every write: no two entries share one.
     pub revision: i64,
     /// How far the operation has come.
     pub state: State,
@@ -98,10 +98,11 @@ pub enum Phase {
 }
 
 impl State {
+    const ALL: [Self; 5] = [Self::Staged, Self::Begun, Self::TakenUp, Self::Finished, Self::Erased];
+
     /// The state whose discriminant is `code`.
     pub fn from_code(code: i16) -> Option<Self> {
-        let all = [Self::Staged, Self::Begun, Self::TakenUp, Self::Finished, Self::Erased];
-        all.into_iter().find(|state| *state as i16 == code)
+        Self::ALL.into_iter().find(|state| *state as i16 == code)
     }
 
     /// The group that this state is in.

@@ -1,8 +1,7 @@
 //! One client's part of a journal, and the envelope around each entry's content.
 //!
-//! An entry's data is a format byte, then `PLAIN`, the content and its CRC-32, or `SEALED` and the
-//! sealed content. Neither SQLite nor PostgreSQL checks its pages by default, and a damaged amount must
-//! not be sent.
+//! An entry's data is a format byte, then `PLAIN`, the content and a CRC-32, or `SEALED` and the
+//! sealed content. SQLite does not check its pages, and neither a damaged amount nor a damaged key may be sent.
 
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -16,6 +15,7 @@ use super::codec::Content;
 use crate::JournalError;
 use crate::journal::error::source;
 use crate::journal::{Entry, Journal, Phase, State, Swap};
+use crate::task::apart;
 
 const FORMAT: u8 = 1;
 const PLAIN: u8 = 0;
@@ -56,7 +56,8 @@ impl Book {
         let pages =
             stream::try_unfold((self.clone(), Some(String::new())), move |(book, after)| async move {
                 let Some(after) = after else { return Ok::<_, JournalError>(None) };
-                let page = book.journal.list(&book.owner, phase, &after, PAGE).await?;
+                let (journal, owner) = (book.journal.clone(), book.owner.clone());
+                let page = apart(async move { journal.list(&owner, phase, &after, PAGE).await }).await?;
                 let next = page.get(PAGE as usize - 1).cloned();
                 let parse =
                     |id: String| OperationId::from_stored(&id).ok_or_else(|| damaged(format!("{id:?}")));
@@ -85,14 +86,14 @@ impl Slot<'_> {
             let sealed = keyring.seal(&self.binding::<C>(&key), &data[2..]);
             return new_entry(state, key, [&[FORMAT, SEALED], &sealed[..]].concat().into());
         }
-        data.extend(crc32fast::hash(&data[2..]).to_be_bytes());
+        data.extend(checksum(&key, &data[2..]));
         new_entry(state, key, data.into())
     }
 
     pub(super) fn read<C: Content>(&self, entry: &Entry) -> Result<C, JournalError> {
         let mut content = match &entry.data[..] {
             [FORMAT, PLAIN, content @ .., a, b, c, d]
-                if crc32fast::hash(content).to_be_bytes() == [*a, *b, *c, *d] =>
+                if checksum(&entry.key, content) == [*a, *b, *c, *d] =>
             {
                 entry.data.slice_ref(content)
             }
@@ -119,6 +120,13 @@ impl Slot<'_> {
 /// The revision does not come from `fastrand`, whose generator an application can seed.
 pub(super) fn new_entry(state: State, key: Key, data: Bytes) -> Entry {
     Entry { revision: rand::random(), state, key, time: SystemTime::now(), data }
+}
+
+fn checksum(key: &Key, content: &[u8]) -> [u8; 4] {
+    let mut crc = crc32fast::Hasher::new();
+    crc.update(key.as_bytes());
+    crc.update(content);
+    crc.finalize().to_be_bytes()
 }
 
 fn damaged(what: impl std::fmt::Display) -> JournalError {

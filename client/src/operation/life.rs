@@ -143,11 +143,15 @@ impl Slot<'_> {
         Some(self.entry(State::Finished, key.clone(), &kept))
     }
 
-    /// Records a final answer, whoever else has taken the entry up.
-    pub(super) async fn finish(&self, turn: &Turn, response: &Response) -> Result<(), JournalError> {
+    /// Records a final answer, whoever else has taken the entry up, and says whether it stands. A refusal
+    /// does not, if another call may have sent the request.
+    pub(super) async fn finish(&self, turn: &Turn, response: &Response) -> Result<bool, JournalError> {
         let closed = self.closed(&turn.entry.key, &turn.request, response);
         let (mut races, mut old) = (Races::default(), Some(turn.entry.clone()));
         while !self.swap(old.as_ref(), closed.clone()).await? {
+            if response.refused {
+                return Ok(false);
+            }
             races.lost().await?;
             old = self.get().await?;
             match &old {
@@ -157,7 +161,7 @@ impl Slot<'_> {
                 _ => break,
             }
         }
-        Ok(())
+        Ok(true)
     }
 
     /// Frees the slot of a call that did nothing, unless the request can still be sent from the journal.

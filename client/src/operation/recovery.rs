@@ -16,6 +16,7 @@ use super::OperationId;
 use super::book::Races;
 use crate::journal::{Phase, State};
 use crate::request::{Frozen, Volatile};
+use crate::task::apart;
 use crate::{Client, Error, JournalError, Response};
 
 /// An operation without a final answer. It may be in flight, here or in another process.
@@ -128,10 +129,10 @@ impl Client {
         let client = self.clone();
         let items = self.0.book.ids(Phase::Unfinished).map(move |id| {
             let client = client.clone();
-            async move {
+            apart(async move {
                 let Some(entry) = client.read_pending(id?).await? else { return Ok(None) };
                 Ok(then(client, entry).await)
-            }
+            })
         });
         Entries(items.buffer_unordered(concurrency).filter_map(|item| async { item.transpose() }).boxed())
     }

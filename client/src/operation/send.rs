@@ -24,7 +24,7 @@ impl Shared {
             if request.method.is_safe() {
                 let call =
                     Call::new(self, transport, &request, &volatile, None, History::new(SystemTime::now()));
-                return call.run().await.or_else(|stopped| match *stopped {
+                return call.run().await.map(|(response, _)| response).or_else(|stopped| match *stopped {
                     Stopped { cause: Cause::Answered(_), last_response: Some(response), .. } => Ok(response),
                     Stopped { cause, .. } => Err(Error::NoAnswer(cause)),
                 });
@@ -75,23 +75,27 @@ impl Shared {
             Start::Send(turn) => turn,
         };
         span.record("key", turn.entry.key.as_str());
-        match Call::new(self, transport, &turn.request, volatile, Some(&turn.entry.key), turn.history)
-            .run()
-            .await
-        {
-            Ok(response) => {
-                // The entry stays unfinished, and a later resend under its key gets the same answer.
-                if let Err(error) = slot.finish(&turn, &response).await {
-                    self.telemetry.journal_failed(&error);
-                }
-                Ok(response)
+        let call = Call::new(self, transport, &turn.request, volatile, Some(&turn.entry.key), turn.history);
+        let (response, attempts) = match call.run().await {
+            Ok(answered) => answered,
+            Err(stopped) => return self.give_up(slot, turn, *stopped).await,
+        };
+        match slot.finish(&turn, &response).await {
+            Ok(true) => {}
+            Ok(false) => {
+                let (cause, last_response) = (Cause::TakenUp, Some(response));
+                return self
+                    .give_up(slot, turn, Stopped { in_doubt: true, attempts, cause, last_response })
+                    .await;
             }
-            Err(stopped) => self.give_up(slot, turn, stopped).await,
+            // The entry stays unfinished, and a later resend under its key gets the same answer.
+            Err(error) => self.telemetry.journal_failed(&error),
         }
+        Ok(response)
     }
 
-    async fn give_up(&self, slot: &Slot<'_>, turn: Turn, stopped: Box<Stopped>) -> Result<Response, Error> {
-        let Stopped { in_doubt, attempts, cause, last_response } = *stopped;
+    async fn give_up(&self, slot: &Slot<'_>, turn: Turn, stopped: Stopped) -> Result<Response, Error> {
+        let Stopped { in_doubt, attempts, cause, last_response } = stopped;
         let (id, key) = (slot.id.clone(), turn.entry.key.clone());
         let mut failure = Box::new(Failure { id, key, attempts, last_response, cause });
         if !in_doubt {

@@ -21,6 +21,8 @@ type Classify = dyn Fn(&Response) -> Option<Verdict> + Send + Sync;
 
 /// How one API deduplicates. The default is the `Idempotency-Key` header, honoured for 72 hours.
 ///
+/// Start from a provider's, such as [`stripe`](Self::stripe), or write your own:
+///
 /// ```
 /// use std::time::Duration;
 /// use onceward_client::{Profile, Verdict};
@@ -35,6 +37,7 @@ pub struct Profile {
     pub(crate) placement: Placement,
     /// `None` if the API does not deduplicate.
     pub(crate) window: Option<Duration>,
+    pub(crate) min_wait: Duration,
     max_key_len: usize,
     ignored_on: Vec<Method>,
     /// The latest is asked first.
@@ -75,8 +78,20 @@ impl Profile {
     }
 
     fn new(placement: Placement, window: Option<Duration>) -> Self {
-        let (ignored_on, classifiers) = (Vec::new(), Vec::new());
-        Self { placement, window, max_key_len: Key::MAX_LEN, ignored_on, classifiers, fault: None }
+        let (min_wait, ignored_on, classifiers) = (Duration::ZERO, Vec::new(), Vec::new());
+        Self { placement, window, min_wait, max_key_len: Key::MAX_LEN, ignored_on, classifiers, fault: None }
+    }
+
+    /// Changes how long the API remembers a key. An API that does not deduplicate still has no window.
+    pub fn window(mut self, window: Duration) -> Self {
+        self.window = self.window.and(Some(window));
+        self
+    }
+
+    /// Waits at least this long before a key is sent again.
+    pub fn min_wait(mut self, wait: Duration) -> Self {
+        self.min_wait = wait.min(crate::retry::LONGEST);
+        self
     }
 
     /// Refuses a caller's own key that is longer than this.
@@ -85,7 +100,7 @@ impl Profile {
         self
     }
 
-    /// Says that the API ignores the key on this method. Such requests are never resent.
+    /// Says that the API ignores the key on this method. Such requests carry none, and are never resent.
     pub fn ignored_on(mut self, method: Method) -> Self {
         self.ignored_on.push(method);
         self

@@ -53,9 +53,12 @@ impl Profile {
                         placement = Placement::Nowhere;
                     }
                 }
-                Err(_) => (placement, deduplicated) = (Placement::Nowhere, false),
+                Err(_) => deduplicated = false,
             },
             Placement::Nowhere => {}
+        }
+        if !deduplicated {
+            placement = Placement::Nowhere;
         }
         let own_key = keys.pop();
         if keys.iter().any(|key| Some(key) != own_key.as_ref()) {

@@ -56,6 +56,9 @@ impl Draft {
         if !client.serves(request.url()) {
             return Err(Error::invalid(format!("this client serves only {}", client.telemetry.api)));
         }
+        if !request.url().username().is_empty() || request.url().password().is_some() {
+            return Err(Error::invalid("the URL is journalled, so it must not hold credentials"));
+        }
         if request.url().as_str().len() > 60_000 {
             return Err(Error::invalid("the URL is longer than 60,000 bytes"));
         }

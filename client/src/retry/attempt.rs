@@ -95,7 +95,7 @@ impl<T: Transport> Call<'_, T> {
         }
     }
 
-    fn check_horizon(&self) -> Result<(), Cause> {
+    pub(super) fn check_horizon(&self) -> Result<(), Cause> {
         match self.horizon() {
             _ if !self.history.sent => Ok(()),
             horizon if horizon.is_zero() => Err(Cause::NotDeduplicated),

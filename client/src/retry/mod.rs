@@ -68,8 +68,15 @@ impl<'a, T: Transport> Call<'a, T> {
         Self { client, transport, request, volatile, key, history, started, age_at_start, unauthorized }
     }
 
-    pub(crate) async fn run(mut self) -> Result<Response, Box<Stopped>> {
-        let mut pacer = Pacer::new(self.client, self.deadline());
+    /// Gives the final response, and the number of attempts.
+    pub(crate) async fn run(mut self) -> Result<(Response, u32), Box<Stopped>> {
+        let least_wait = if self.key.is_some() { self.client.profile.min_wait } else { Duration::ZERO };
+        // Another call may have sent the key a moment ago.
+        if self.history.sent && !least_wait.is_zero() && self.check_horizon().is_ok() {
+            tokio::time::sleep(least_wait).await;
+            (self.started, self.age_at_start) = (Instant::now(), self.age());
+        }
+        let mut pacer = Pacer::new(self.client, self.deadline(), least_wait);
         let (mut attempts, mut polling, mut last_response) = (0, false, None);
         let cause = loop {
             let answer = match self.attempt().await {
@@ -87,11 +94,13 @@ impl<'a, T: Transport> Call<'a, T> {
                 Ok((verdict, response)) => {
                     self.report(attempts, &verdict, &Cause::Answered(response.status));
                     match verdict {
-                        Verdict::Final => return Ok(response),
-                        Verdict::Refused if !self.history.in_doubt => return Ok(response),
+                        Verdict::Final => return Ok((response, attempts)),
+                        Verdict::Refused if !self.history.in_doubt => {
+                            return Ok((Response { refused: self.key.is_some(), ..response }, attempts));
+                        }
                         Verdict::DoneEarlier { status, resource } => {
                             let stand_in = Some(StandIn { wire_status: response.status, resource });
-                            return Ok(Response { status, stand_in, ..response });
+                            return Ok((Response { status, stand_in, ..response }, attempts));
                         }
                         _ => {}
                     }
@@ -106,7 +115,7 @@ impl<'a, T: Transport> Call<'a, T> {
                 Verdict::KeyReused => break Cause::KeyReused,
                 _ if self.history.sent && self.horizon().is_zero() => None,
                 Verdict::InProgress => pacer.poll(asked_wait),
-                Verdict::Unauthorized => self.unauthorized.renew(self.client).then_some(Duration::ZERO),
+                Verdict::Unauthorized if self.unauthorized.renew(self.client) => pacer.soonest(),
                 Verdict::NotDone { retry: true } | Verdict::Doubt { retry: true } => {
                     pacer.retry(attempts, asked_wait, self.history.in_doubt)
                 }

@@ -19,18 +19,24 @@ pub(super) struct Pacer<'a> {
     deadline: Instant,
     /// An attempt that the deadline cuts short turns *not done* into *unknown*, so it gets at least this.
     least_room: Duration,
+    least_wait: Duration,
     waits: Option<Waits>,
 }
 
 impl<'a> Pacer<'a> {
-    pub(super) fn new(client: &'a Shared, deadline: Instant) -> Self {
+    pub(super) fn new(client: &'a Shared, deadline: Instant, least_wait: Duration) -> Self {
         client.policy.budget.deposit();
         let least_room = ((deadline - Instant::now()) / 4).min(Duration::from_secs(2));
-        Self { client, deadline, least_room, waits: None }
+        Self { client, deadline, least_room, least_wait, waits: None }
     }
 
     pub(super) fn poll(&self, asked: Option<Duration>) -> Option<Duration> {
         self.fit(spread(asked.unwrap_or(DEFAULT_POLL).max(FASTEST_POLL)), Duration::ZERO)
+    }
+
+    /// For an attempt that needs no backoff.
+    pub(super) fn soonest(&self) -> Option<Duration> {
+        self.fit(Duration::ZERO, Duration::ZERO)
     }
 
     pub(super) fn retry(
@@ -54,6 +60,7 @@ impl<'a> Pacer<'a> {
     }
 
     fn fit(&self, wait: Duration, room: Duration) -> Option<Duration> {
+        let wait = wait.max(spread(self.least_wait));
         (wait.saturating_add(room) < self.deadline - Instant::now()).then_some(wait)
     }
 }

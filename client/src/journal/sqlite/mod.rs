@@ -5,7 +5,9 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use async_trait::async_trait;
-use sqlx::{Executor, SqliteConnection};
+use sqlx::query::QueryAs;
+use sqlx::sqlite::{SqliteArguments, SqliteRow};
+use sqlx::{Executor, FromRow, Sqlite, SqliteConnection, query_as};
 use tokio::sync::Mutex;
 
 use super::batch::{Commit, Writer};
@@ -13,6 +15,7 @@ use super::error::source;
 use super::row::{self, millis};
 use super::{Entry, Journal, Phase, Swap};
 use crate::JournalError;
+use crate::task::apart;
 
 /// A journal in an SQLite file. Every commit is synced, and concurrent requests share commits.
 ///
@@ -24,21 +27,39 @@ pub struct SqliteJournal(Arc<Inner>);
 #[derive(Debug)]
 struct Inner {
     writer: Writer,
-    writing: Writing,
+    writing: Shared,
     /// Apart from the writer, so that no read waits for a sync.
-    reading: Mutex<SqliteConnection>,
+    reading: Shared,
 }
 
-type Writing = Arc<Mutex<SqliteConnection>>;
+/// A connection that is only ever held by a task of our own, which no caller can leave unpolled.
+#[derive(Debug, Clone)]
+struct Shared(Arc<Mutex<SqliteConnection>>);
+
+impl Shared {
+    async fn connect(path: &Path) -> Result<Self, JournalError> {
+        Ok(Self(Arc::new(Mutex::new(open::connect(path).await.map_err(failed)?))))
+    }
+
+    async fn rows<R>(
+        &self,
+        query: QueryAs<'static, Sqlite, R, SqliteArguments>,
+    ) -> Result<Vec<R>, JournalError>
+    where
+        R: for<'r> FromRow<'r, SqliteRow> + Send + Unpin + 'static,
+    {
+        let connection = self.0.clone();
+        apart(async move { query.fetch_all(&mut *connection.lock().await).await }).await.map_err(failed)
+    }
+}
 
 impl SqliteJournal {
     /// Opens the journal at `path`. A missing file is created with mode 0600, and its folders with 0700.
     pub async fn open(path: impl AsRef<Path>) -> Result<Self, JournalError> {
         let path = open::create(path.as_ref()).await?;
-        let mut writing = open::connect(&path).await.map_err(failed)?;
-        open::prepare(&mut writing).await?;
-        let reading = Mutex::new(open::connect(&path).await.map_err(failed)?);
-        let writing = Arc::new(Mutex::new(writing));
+        let writing = Shared::connect(&path).await?;
+        open::prepare(&mut *writing.0.lock().await).await?;
+        let reading = Shared::connect(&path).await?;
         Ok(Self(Arc::new(Inner { writer: Writer::start(writing.clone()), writing, reading })))
     }
 }
@@ -48,9 +69,13 @@ impl Journal for SqliteJournal {
     async fn get(&self, owner: &str, id: &str) -> Result<Option<Entry>, JournalError> {
         let sql =
             "select revision, state, key, time_ms, data from onceward_journal where owner = ? and id = ?";
-        let query = sqlx::query_as(sql).bind(owner).bind(id);
-        let found = query.fetch_optional(&mut *self.0.reading.lock().await).await;
-        found.map_err(failed)?.map(row::entry).transpose()
+        self.0
+            .reading
+            .rows(query_as(sql).bind(owner.to_owned()).bind(id.to_owned()))
+            .await?
+            .pop()
+            .map(row::entry)
+            .transpose()
     }
 
     async fn swap(&self, swap: Swap) -> Result<bool, JournalError> {
@@ -73,36 +98,40 @@ impl Journal for SqliteJournal {
                 "select id from onceward_journal where owner = ? and id > ? and +state >= 3 order by id limit ?"
             }
         };
-        let query = sqlx::query_scalar(sql).bind(owner).bind(after).bind(limit);
-        query.fetch_all(&mut *self.0.reading.lock().await).await.map_err(failed)
+        let ids = self
+            .0
+            .reading
+            .rows(query_as(sql).bind(owner.to_owned()).bind(after.to_owned()).bind(limit))
+            .await?;
+        Ok(ids.into_iter().map(|(id,)| id).collect())
     }
 
     async fn count_unfinished(&self, owner: &str, before: SystemTime) -> Result<u64, JournalError> {
         let sql = "select count(*) from onceward_journal indexed by onceward_journal_unfinished \
                    where owner = ? and state < 3 and time_ms < ?";
-        let query = sqlx::query_scalar(sql).bind(owner).bind(millis(before));
-        query.fetch_one(&mut *self.0.reading.lock().await).await.map_err(failed)
+        let mut count =
+            self.0.reading.rows(query_as(sql).bind(owner.to_owned()).bind(millis(before))).await?;
+        Ok(count.pop().map_or(0, |(count,)| count))
     }
 
     async fn prune(&self, owner: &str, before: SystemTime, limit: u32) -> Result<u64, JournalError> {
         let sql = "delete from onceward_journal where rowid in \
-                   (select rowid from onceward_journal where owner = ? and state >= 3 and time_ms < ? limit ?)";
-        let query = sqlx::query(sql).bind(owner).bind(millis(before)).bind(limit);
-        Ok(query.execute(&mut *self.0.writing.lock().await).await.map_err(failed)?.rows_affected())
+                   (select rowid from onceward_journal where owner = ? and state >= 3 and time_ms < ? limit ?) \
+                   returning 1";
+        let query = query_as(sql).bind(owner.to_owned()).bind(millis(before)).bind(limit);
+        Ok(self.0.writing.rows::<(bool,)>(query).await?.len() as u64)
     }
 
     async fn scrub(&self) -> Result<(), JournalError> {
-        let checkpoint = sqlx::query_scalar("pragma wal_checkpoint(truncate)");
-        match checkpoint.fetch_one(&mut *self.0.writing.lock().await).await.map_err(failed)? {
-            false => Ok(()),
-            true => {
-                Err(JournalError::Locked(source("a reader keeps the write-ahead log from being emptied")))
-            }
+        let busy: Vec<(bool,)> = self.0.writing.rows(query_as("pragma wal_checkpoint(truncate)")).await?;
+        if busy == [(false,)] {
+            return Ok(());
         }
+        Err(JournalError::Locked(source("a reader keeps the write-ahead log from being emptied")))
     }
 }
 
-impl Commit for Writing {
+impl Commit for Shared {
     async fn commit(&mut self, swaps: &[&Swap]) -> Result<Vec<i64>, JournalError> {
         // The blobs start with a spare byte, because a slice of an empty blob is null.
         let (mut inserts, mut replacements) = ((vec![0], Vec::new()), (vec![0], Vec::new()));
@@ -124,7 +153,7 @@ impl Commit for Writing {
             .bind(replacements.0)
             .bind(json(&replacements.1)?)
             .bind(json(&removals)?);
-        let connection = &mut *self.lock().await;
+        let connection = &mut *self.0.lock().await;
         let error = match query.fetch_all(&mut *connection).await {
             Ok(applied) => return Ok(applied),
             Err(error) => error,
@@ -153,9 +182,14 @@ const CORRUPT: u8 = 11;
 const FULL: u8 = 13;
 const CANTOPEN: u8 = 14;
 const NOTADB: u8 = 26;
+/// The extended code of a write that the system refused, for a quota say. A commit that met it left no record.
+const IOERR_WRITE: u32 = 778;
 
 fn code(error: &sqlx::Error) -> Option<u8> {
-    Some(error.as_database_error()?.code()?.parse::<u32>().ok()? as u8)
+    match error.as_database_error()?.code()?.parse().ok()? {
+        IOERR_WRITE => Some(READONLY),
+        extended => Some(extended as u8),
+    }
 }
 
 fn failed(error: sqlx::Error) -> JournalError {
