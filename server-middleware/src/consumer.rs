@@ -162,7 +162,10 @@ impl Consumer {
         T: Serialize + DeserializeOwned,
         E: Into<BoxError>,
     {
-        let Ok(key) = message.key else { return Verdict::DeadLetter(DeadLetter::NoId) };
+        let Ok(key) = message.key else {
+            self.engine.signals.request(crate::engine::signals::Reception::Refused);
+            return Verdict::DeadLetter(DeadLetter::NoId);
+        };
         let intake = Intake {
             id: self.engine.namespace.id(&message.scope, &key),
             scope: message.scope,

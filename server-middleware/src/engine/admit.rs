@@ -9,6 +9,7 @@ use tokio::time::Instant;
 use super::activity::Busy;
 use super::clock::{StoreClock, backoff};
 use super::lifecycle::{self, Meeting};
+use super::signals::Reception;
 use super::{Attempt, Engine};
 use crate::format::{Fingerprint, Head, Terms};
 use crate::store::{Claim, Claimed, Record, RecordId, State, StoreError};
@@ -43,9 +44,31 @@ pub(crate) enum Admission {
     Stranded,
 }
 
+impl Reception {
+    pub(crate) fn of(intake: &Intake, admission: &Result<Admission, StoreError>) -> Self {
+        match admission {
+            Ok(Admission::Run(_)) if intake.terms.one_off => Self::Unkeyed,
+            Ok(Admission::Run(attempt)) if attempt.is_resumed() => Self::Resumed,
+            Ok(Admission::Run(_)) => Self::Fresh,
+            Ok(Admission::Replay(..)) => Self::Replayed,
+            Ok(Admission::Reused) => Self::Reused,
+            Ok(Admission::InProgress(_)) => Self::InProgress,
+            Ok(Admission::Parked) => Self::Parked,
+            Ok(Admission::Expired | Admission::Stranded) => Self::Refused,
+            Err(_) => Self::Unavailable,
+        }
+    }
+}
+
 impl Engine {
     /// An error means that the handler has not run, and will not.
     pub(crate) async fn admit(self: &Arc<Self>, intake: &Intake) -> Result<Admission, StoreError> {
+        let admission = self.admit_uncounted(intake).await;
+        self.signals.request(Reception::of(intake, &admission));
+        admission
+    }
+
+    pub(crate) async fn admit_uncounted(self: &Arc<Self>, intake: &Intake) -> Result<Admission, StoreError> {
         self.start_workers();
         let began = Instant::now();
         let (mut asked, mut tries) = (began, 0);

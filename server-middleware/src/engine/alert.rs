@@ -9,6 +9,7 @@ use std::sync::mpsc::{SyncSender, sync_channel};
 use tokio::runtime::Handle;
 
 use super::activity::{Activity, Busy};
+use super::signals::Signals;
 use crate::format::ParkCause;
 
 /// How many alerts may wait for a slow hook. Further ones are still logged and counted.
@@ -55,6 +56,18 @@ pub enum AlertKind {
 }
 
 impl AlertKind {
+    /// One of each name.
+    pub(super) const ALL: [Self; 8] = [
+        Self::Parked(ParkCause::Declared),
+        Self::UnknownOutcome,
+        Self::WriteDelayed,
+        Self::LateResult,
+        Self::StoreUnavailable,
+        Self::RecordUnreadable,
+        Self::StepMismatch,
+        Self::Misconfigured,
+    ];
+
     /// The kind's name in logs and metrics.
     pub fn as_str(self) -> &'static str {
         match self {
@@ -83,11 +96,17 @@ pub(crate) struct Alerts {
     namespace: String,
     hook: Option<SyncSender<(Alert, Option<Handle>, Busy)>>,
     activity: Arc<Activity>,
+    signals: Arc<Signals>,
 }
 
 impl Alerts {
     /// The hook gets a thread of its own, so that it can block or panic without harming a request.
-    pub(super) fn new(namespace: &str, hook: Option<Hook>, activity: Arc<Activity>) -> Self {
+    pub(super) fn new(
+        namespace: &str,
+        hook: Option<Hook>,
+        activity: Arc<Activity>,
+        signals: Arc<Signals>,
+    ) -> Self {
         let hook = hook.map(|mut hook| {
             let (sender, alerts) = sync_channel::<(Alert, Option<Handle>, Busy)>(BACKLOG);
             std::thread::spawn(move || {
@@ -98,12 +117,12 @@ impl Alerts {
             });
             sender
         });
-        Self { namespace: namespace.to_owned(), hook, activity }
+        Self { namespace: namespace.to_owned(), hook, activity, signals }
     }
 
     pub(crate) fn raise(&self, kind: AlertKind, scope: Option<&str>, key: Option<&str>, detail: &str) {
         tracing::error!(alert = kind.as_str(), namespace = self.namespace, scope, key, detail, "{kind}");
-        metrics::counter!("onceward_alerts_total", "kind" => kind.as_str()).increment(1);
+        self.signals.alert(kind);
         let Some(hook) = &self.hook else { return };
         let alert = Alert {
             kind,

@@ -86,6 +86,10 @@ impl Attempt {
         Self { owner, progress, _busy: busy }
     }
 
+    pub(super) fn is_resumed(&self) -> bool {
+        self.progress.as_ref().is_some_and(|progress| progress.taken_over)
+    }
+
     /// Runs a part of the handler, within what is left of the run limit, and catches its panic.
     pub(crate) async fn run<F: Future>(&self, work: Pin<&mut F>) -> Result<F::Output, Parking> {
         let left =

@@ -7,6 +7,7 @@ mod activity;
 mod admit;
 mod alert;
 mod attempt;
+mod census;
 mod clock;
 mod leases;
 pub(crate) mod lifecycle;
@@ -14,6 +15,7 @@ mod progress;
 mod reaper;
 mod records;
 mod settle;
+pub(crate) mod signals;
 mod takeover;
 
 use std::sync::{Arc, Once};
@@ -31,6 +33,7 @@ pub(crate) use takeover::Completion;
 
 use self::activity::Activity;
 use self::leases::Leases;
+use self::signals::Signals;
 use crate::store::{Namespace, Store};
 
 #[derive(Debug, Clone)]
@@ -47,6 +50,7 @@ pub(crate) struct Engine {
     pub(crate) namespace: Namespace,
     pub(crate) records: Records,
     pub(crate) alerts: Arc<Alerts>,
+    pub(crate) signals: Arc<Signals>,
     activity: Arc<Activity>,
     leases: Leases,
     /// Bounds the releases of lost claims that are being tried at once.
@@ -57,12 +61,15 @@ pub(crate) struct Engine {
 impl Engine {
     pub(crate) fn new(store: Arc<dyn Store>, settings: Settings, hook: Option<Hook>) -> Arc<Self> {
         let activity = Arc::new(Activity::default());
-        let alerts = Arc::new(Alerts::new(&settings.namespace, hook, activity.clone()));
+        let signals = Arc::new(Signals::new(&settings.namespace));
+        signals.announce();
+        let alerts = Arc::new(Alerts::new(&settings.namespace, hook, activity.clone(), signals.clone()));
         let engine = Arc::new(Self {
             namespace: Namespace::new(&settings.namespace),
-            records: Records::new(store, settings.store_timeout, alerts.clone()),
+            records: Records::new(store, settings.store_timeout, alerts.clone(), signals.clone()),
             settings,
             alerts,
+            signals,
             activity,
             leases: Leases::default(),
             releases: Arc::new(tokio::sync::Semaphore::new(16_384)),

@@ -14,7 +14,7 @@ use crate::format::history::{self, Event, Step};
 
 pub(crate) struct Progress {
     pub(crate) owner: Owner,
-    taken_over: bool,
+    pub(super) taken_over: bool,
     state: Mutex<State>,
     changed: Notify,
 }

@@ -13,11 +13,12 @@ use crate::store::{RecordId, Selection, State, StoreError};
 
 const BATCH: usize = 1000;
 const CONCURRENCY: usize = 32;
+const PASSES_PER_CENSUS: u64 = 3;
 
 /// A failed pass has raised its alert, and the next one tries again.
 pub(super) async fn run(engine: Weak<Engine>, interval: Duration) {
     let mut behind = false;
-    loop {
+    for pass in 0_u64.. {
         if !behind {
             tokio::time::sleep(interval.mul_f64(rand::random_range(0.8..=1.0))).await;
         }
@@ -25,6 +26,9 @@ pub(super) async fn run(engine: Weak<Engine>, interval: Duration) {
         engine.sweep(State::Running).await;
         engine.sweep(State::Pending).await;
         behind = engine.reap_until(Instant::now() + interval).await;
+        if pass.is_multiple_of(PASSES_PER_CENSUS) {
+            engine.take_census().await;
+        }
     }
 }
 

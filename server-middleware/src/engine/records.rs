@@ -9,9 +9,11 @@ use futures_util::{Stream, StreamExt, stream};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
+use super::signals::{Signals, StoreCall};
 use super::{AlertKind, Alerts, describe, within};
 use crate::store::{
-    Claim, Claimed, Page, Query, Record, RecordId, Selection, Store, StoreError, StoreErrorKind, Update,
+    Claim, Claimed, Page, Query, Record, RecordId, Selection, Store, StoreError, StoreErrorKind, Tally,
+    Update,
 };
 
 const ALERT_PAUSE: Duration = Duration::from_secs(10);
@@ -21,35 +23,45 @@ pub(crate) struct Records {
     store: Arc<dyn Store>,
     timeout: Duration,
     alerts: Arc<Alerts>,
+    signals: Arc<Signals>,
     last_alert: Mutex<Option<Instant>>,
 }
 
 impl Records {
-    pub(super) fn new(store: Arc<dyn Store>, timeout: Duration, alerts: Arc<Alerts>) -> Self {
-        Self { store, timeout, alerts, last_alert: Mutex::new(None) }
+    pub(super) fn new(
+        store: Arc<dyn Store>,
+        timeout: Duration,
+        alerts: Arc<Alerts>,
+        signals: Arc<Signals>,
+    ) -> Self {
+        Self { store, timeout, alerts, signals, last_alert: Mutex::new(None) }
     }
 
     pub(crate) fn claim(&self, claim: Claim) -> impl Future<Output = Result<Claimed, StoreError>> {
-        self.call(self.store.claim(claim))
+        self.call(StoreCall::Claim, self.store.claim(claim))
     }
 
     pub(crate) fn read<'a>(
         &'a self,
         id: &'a RecordId,
     ) -> impl Future<Output = Result<Option<Record>, StoreError>> {
-        self.call(self.store.read(id))
+        self.call(StoreCall::Read, self.store.read(id))
     }
 
     pub(crate) fn update(&self, update: Update) -> impl Future<Output = Result<bool, StoreError>> {
-        self.call(self.store.update(update))
+        self.call(StoreCall::Update, self.store.update(update))
     }
 
     pub(crate) async fn list(&self, query: Query) -> Result<Page, StoreError> {
-        self.call(self.store.list(query)).await
+        self.call(StoreCall::List, self.store.list(query)).await
+    }
+
+    pub(crate) async fn count(&self, selection: Selection) -> Result<Tally, StoreError> {
+        self.call(StoreCall::Count, self.store.count(selection)).await
     }
 
     pub(crate) async fn reap(&self, limit: usize) -> Result<usize, StoreError> {
-        self.call(self.store.reap(limit)).await
+        self.call(StoreCall::Reap, self.store.reap(limit)).await
     }
 
     pub(crate) fn transactions(&self, id: &RecordId) -> Option<&(dyn Any + Send + Sync)> {
@@ -72,10 +84,16 @@ impl Records {
         pages.flatten()
     }
 
-    async fn call<T>(&self, call: impl Future<Output = Result<T, StoreError>>) -> Result<T, StoreError> {
+    async fn call<T>(
+        &self,
+        kind: StoreCall,
+        call: impl Future<Output = Result<T, StoreError>>,
+    ) -> Result<T, StoreError> {
+        let began = Instant::now();
         let result = within(|| self.timeout, pin!(call)).await;
         let result = result
             .unwrap_or_else(|| Err(StoreError::unknown(format!("no answer within {:?}", self.timeout))));
+        self.signals.store_call(kind, began.elapsed(), result.is_err());
         result.inspect_err(|error| self.failed(error))
     }
 

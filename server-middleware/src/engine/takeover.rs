@@ -68,6 +68,7 @@ impl Engine {
         let won = won
             .inspect_err(|error| self.release_lost(error, id, token, State::Pending, &head, Some(record)))?;
         Ok(won.then(|| {
+            self.signals.takeover(completion.is_some());
             let mut owner = self.owner(id.clone(), scope, token, head, clock);
             (owner.started, owner.pause) = (record.started, pause);
             Attempt::resumed(owner, busy, steps, record.history.len())

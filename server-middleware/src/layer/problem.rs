@@ -146,6 +146,7 @@ pub(super) fn flag(value: bool) -> HeaderValue {
 impl Front {
     pub(crate) fn refuse<B>(&self, problem: impl Into<Problem>) -> Response<Body<B>> {
         let problem = problem.into();
+        self.engine.signals.problem(problem.code);
         let mut response =
             self.render.as_ref().map_or_else(|| problem.to_response(), |render| render(&problem));
         problem.stamp(response.headers_mut());

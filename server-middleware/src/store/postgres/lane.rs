@@ -50,6 +50,7 @@ pub(super) async fn serve(pool: PgPool, queue: Arc<Queue<Job>>) {
     let mut pool_closed = pool.close_event();
     let mut lane = Lane { link: Link::new(pool), grace: GRACE.start, names_isolation: false };
     while let Ok(Some(jobs)) = pool_closed.do_until(queue.next_batch()).await {
+        metrics::histogram!("onceward_store_batch_size", "store" => "postgres").record(jobs.len() as f64);
         let mut parts = vec![jobs];
         while let Some(jobs) = parts.pop() {
             parts.extend(lane.attempt(jobs).await);
