@@ -127,6 +127,7 @@ impl Idempotency {
         let terms = Terms {
             resumable: true,
             one_off: false,
+            observed: false,
             entity: false,
             completable: false,
             retention,

@@ -40,7 +40,7 @@ pub(crate) enum Admission {
     InProgress(Duration),
     Parked,
     Expired,
-    /// The record has steps, and the route no longer has any.
+    /// The record is unfinished, and this route cannot take it over: it no longer has steps, or only observes.
     Stranded,
 }
 
@@ -64,7 +64,9 @@ impl Engine {
     /// An error means that the handler has not run, and will not.
     pub(crate) async fn admit(self: &Arc<Self>, intake: &Intake) -> Result<Admission, StoreError> {
         let admission = self.admit_uncounted(intake).await;
-        self.signals.request(Reception::of(intake, &admission));
+        let reception = Reception::of(intake, &admission);
+        self.signals.request(reception);
+        tracing::Span::current().record("onceward.result", reception.as_str());
         admission
     }
 
@@ -157,6 +159,7 @@ impl Engine {
                 Ok(self.park(&intake.id, &record, cause).await?.then_some(Admission::Parked))
             }
             Meeting::Restart => Ok(self.restart(intake, &record, clock, busy).await?.map(Admission::Run)),
+            _ if intake.terms.observed => Ok(Some(Admission::Stranded)),
             _ if !intake.terms.resumable && self.is_stranded(&intake.id, &record)? => {
                 Ok(Some(Admission::Stranded))
             }

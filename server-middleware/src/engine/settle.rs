@@ -77,6 +77,7 @@ impl Attempt {
     fn announce(&self, ending: &Ending, written: bool) -> Settled {
         let alert = |kind, detail: &str| self.owner.alert(kind, detail);
         match ending {
+            _ if self.owner.head.terms.observed => {}
             _ if !written && self.owner.head.terms.recovers() => {}
             _ if !written => {
                 alert(AlertKind::LateResult, &format!("the handler ended as {}", ending.state().as_str()))

@@ -12,7 +12,7 @@ use super::clock::{StoreClock, backoff};
 use super::lifecycle::{self, Meeting};
 use super::{AlertKind, Attempt, Engine, Intake};
 use crate::format::history::{self, Event};
-use crate::format::{Head, ParkCause};
+use crate::format::{Head, ParkCause, reply};
 use crate::store::{HistoryChange, Record, RecordId, State, StoreError, Timestamp, Transition, Update};
 
 /// How the completer paces itself.
@@ -136,6 +136,15 @@ impl Engine {
         cause: ParkCause,
     ) -> Result<bool, StoreError> {
         let (head, scope) = Head::decode(&record.head)?;
+        if head.terms.observed {
+            let transition =
+                Some(lifecycle::leave(State::Unknown, record.token, &head.terms, record.started, record.now));
+            let response = Some(reply::status_only(reply::NO_RESPONSE));
+            return self
+                .records
+                .update(Update { transition, response, ..Update::new(id.clone(), record.unchanged()) })
+                .await;
+        }
         let event = Event::Parked { cause, detail: String::new(), at: record.now };
         let update = Update {
             transition: Some(lifecycle::leave(

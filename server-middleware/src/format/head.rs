@@ -23,6 +23,8 @@ pub(crate) struct Terms {
     pub(crate) entity: bool,
     /// The whole request is kept, so the completer can send it again.
     pub(crate) completable: bool,
+    /// The route only observes, so the record holds back no handler there, and raises no alert.
+    pub(crate) observed: bool,
     pub(crate) retention: Duration,
     pub(crate) retry_window: Duration,
 }
@@ -46,7 +48,8 @@ impl Head {
 
     pub(crate) fn encode(&self, scope: &str) -> Bytes {
         let terms = &self.terms;
-        let flags = [terms.resumable, terms.one_off, terms.entity, terms.completable, self.erased];
+        let flags =
+            [terms.resumable, terms.one_off, terms.entity, terms.completable, self.erased, terms.observed];
         let mut out = Vec::with_capacity(46 + scope.len());
         out.extend([VERSION, RECIPE]);
         out.extend(self.fingerprint);
@@ -72,11 +75,11 @@ impl Head {
             }
         }
         let (fingerprint, [flags]) = (reader.array()?, reader.array()?);
-        let [resumable, one_off, entity, completable, erased] =
+        let [resumable, one_off, entity, completable, erased, observed] =
             std::array::from_fn(|bit| flags >> bit & 1 == 1);
         let retention = Duration::from_millis(reader.number()?);
         let retry_window = Duration::from_millis(reader.number()?);
-        let terms = Terms { resumable, one_off, entity, completable, retention, retry_window };
+        let terms = Terms { resumable, one_off, entity, completable, observed, retention, retry_window };
         let head = Self {
             fingerprint,
             terms,

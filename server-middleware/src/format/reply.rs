@@ -9,6 +9,8 @@ use super::codec::{Reader, damaged};
 use super::fields;
 use crate::store::StoreError;
 
+/// Stands for the status of an observed handler that gave no response.
+pub(crate) const NO_RESPONSE: StatusCode = StatusCode::INTERNAL_SERVER_ERROR;
 const STATUS_LEN: usize = 2;
 const NO_TRAILERS: u8 = 0;
 const TRAILERS: u8 = 1;

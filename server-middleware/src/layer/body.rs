@@ -29,6 +29,7 @@ pin_project! {
         Passed { #[pin] inner: B },
         Whole { data: Bytes, trailers: Option<Box<HeaderMap>> },
         Streamed { pieces: mpsc::UnboundedReceiver<Piece>, left: Option<u64>, ended: bool },
+        Begun { data: Bytes, rest: Result<Pin<Box<B>>, Option<BoxError>> },
     }
 }
 
@@ -39,6 +40,11 @@ impl<B> Body<B> {
 
     pub(super) fn whole(data: Bytes, trailers: Option<HeaderMap>) -> Self {
         Self { kind: Kind::Whole { data, trailers: trailers.map(Box::new) } }
+    }
+
+    /// What has been read of a body, and then the rest of it, or the error that it ended with.
+    pub(super) fn begun(data: Bytes, rest: Result<Pin<Box<B>>, Option<BoxError>>) -> Self {
+        Self { kind: Kind::Begun { data, rest } }
     }
 
     pub(super) fn streamed(pieces: mpsc::UnboundedReceiver<Piece>, length: Option<u64>) -> Self {
@@ -59,12 +65,14 @@ where
     ) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
         Poll::Ready(match self.project().kind.project() {
             KindProjection::Passed { inner } => ready!(inner.poll_frame(cx)).map(own),
-            KindProjection::Whole { data, .. } if !data.is_empty() => {
+            KindProjection::Whole { data, .. } | KindProjection::Begun { data, .. } if !data.is_empty() => {
                 Some(Ok(Frame::data(std::mem::take(data))))
             }
             KindProjection::Whole { trailers, .. } => {
                 trailers.take().map(|trailers| Ok(Frame::trailers(*trailers)))
             }
+            KindProjection::Begun { rest: Ok(rest), .. } => ready!(rest.as_mut().poll_frame(cx)).map(own),
+            KindProjection::Begun { rest: Err(error), .. } => error.take().map(Err),
             KindProjection::Streamed { ended: true, .. } => None,
             KindProjection::Streamed { pieces, left, ended } => {
                 // A task that was cut short must not look like the end of the response.
@@ -87,6 +95,7 @@ where
             Kind::Passed { inner } => inner.is_end_stream(),
             Kind::Whole { data, trailers } => data.is_empty() && trailers.is_none(),
             Kind::Streamed { ended, .. } => *ended,
+            Kind::Begun { .. } => false,
         }
     }
 
@@ -94,8 +103,9 @@ where
         match &self.kind {
             Kind::Passed { inner } => inner.size_hint(),
             Kind::Whole { data, trailers: None } => SizeHint::with_exact(data.len() as u64),
+            Kind::Begun { data, rest: Ok(rest) } if data.is_empty() => rest.size_hint(),
             // HTTP/1 can send trailers only after a body of no stated length.
-            Kind::Whole { .. } => SizeHint::default(),
+            Kind::Whole { .. } | Kind::Begun { .. } => SizeHint::default(),
             Kind::Streamed { left, .. } => left.map(SizeHint::with_exact).unwrap_or_default(),
         }
     }

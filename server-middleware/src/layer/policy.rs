@@ -67,6 +67,7 @@ impl Policy {
             terms: Terms {
                 resumable: false,
                 one_off: false,
+                observed: false,
                 entity: false,
                 completable: false,
                 retention: 72 * HOUR,
@@ -99,6 +100,15 @@ impl Policy {
     pub fn key(mut self, source: KeySource) -> Self {
         self.terms.entity = source.is_entity();
         self.key = source;
+        self
+    }
+
+    /// Protects nothing: counts what the layer would have refused or replayed, and changes no answer.
+    ///
+    /// Every request runs, duplicates too, and steps run under a one-off key. Of a response only the status is kept.
+    /// The counts are in `onceward_observed_requests_total`.
+    pub fn observe_only(mut self) -> Self {
+        self.terms.observed = true;
         self
     }
 

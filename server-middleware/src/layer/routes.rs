@@ -38,7 +38,7 @@ pub(super) struct Routes {
 
 impl IdempotencyLayer {
     pub(crate) fn new(front: Front, policy: Policy) -> Self {
-        Self(Arc::new(Routes { usual: Arc::new(Route { front, policy }), overrides: Vec::new() }))
+        Self(Arc::new(Routes { usual: Route::new(front, policy), overrides: Vec::new() }))
     }
 
     /// Gives one route another policy. `path` is the full path, under any `nest`, in axum's syntax: `/payments/{id}/refund`.
@@ -47,13 +47,26 @@ impl IdempotencyLayer {
         InvalidSetting::unless(path.starts_with('/'), "route", "the path must start with a slash")?;
         InvalidSetting::unless(!path.contains("/:"), "route", "write a path's parameters as {name}")?;
         let routes = Arc::make_mut(&mut self.0);
-        let route = Arc::new(Route { front: routes.usual.front.clone(), policy: policy.checked()? });
+        let route = Route::new(routes.usual.front.clone(), policy.checked()?);
         let at = routes.overrides.iter().position(|(known, _)| *known == method).unwrap_or_else(|| {
             routes.overrides.push((method, matchit::Router::new()));
             routes.overrides.len() - 1
         });
         routes.overrides[at].1.insert(path, route).map_err(|error| InvalidSetting::new("route", error))?;
         Ok(self)
+    }
+}
+
+impl Route {
+    fn new(front: Front, policy: Policy) -> Arc<Self> {
+        if policy.terms.observed {
+            tracing::warn!(
+                namespace = front.engine.settings.namespace,
+                "a route is in observe mode: its duplicates are counted, and still run"
+            );
+            front.engine.signals.route_observes();
+        }
+        Arc::new(Self { front, policy })
     }
 }
 

@@ -39,11 +39,11 @@ pub(super) fn intake(
         Some(key) => (namespace.id(&scope, key), policy.terms, age(&request.headers)?),
         None => (
             namespace.id(&scope, &one_off_key()),
-            Terms { one_off: true, entity: false, completable: false, ..policy.terms },
+            Terms { one_off: true, observed: false, entity: false, completable: false, ..policy.terms },
             None,
         ),
     };
-    let kept = match terms.completable {
+    let kept = match terms.completable && !terms.observed {
         true => request::whole(
             &request.method,
             uri,

@@ -2,9 +2,12 @@
 
 mod intake;
 mod key;
+mod observe;
+mod plan;
 mod scope;
 mod upload;
 
+use std::pin::pin;
 use std::sync::Arc;
 
 use http::request::Parts;
@@ -13,7 +16,10 @@ pub use key::KeySource;
 use onceward_protocol::{Key, ProblemCode};
 pub use scope::Scope;
 use tracing::Instrument;
+use tracing::field::Empty;
 
+use self::plan::Plan;
+use super::body::Gathered;
 use super::completer::Handoff;
 use super::detach::Detach;
 use super::response::{self, Miswired};
@@ -21,21 +27,12 @@ use super::routes::Route;
 use super::service::{AnyBody, Inner};
 use super::{Body, Front, Problem};
 use crate::AlertKind;
+use crate::engine::signals::Reception;
 use crate::engine::{Admission, Intake};
-use crate::fingerprint::{self, Media};
 
 /// On every request that has passed a layer, so that a second one on its way can tell.
 #[derive(Clone)]
 struct Seen;
-
-#[expect(clippy::large_enum_variant, reason = "it is matched at once")]
-enum Plan {
-    /// No key, and none needed.
-    Pass,
-    Claim(Intake, Option<Key>),
-    /// The completer has claimed the record already.
-    Complete(Handoff),
-}
 
 pub(super) async fn serve<S, Q, R>(
     route: Arc<Route>,
@@ -55,52 +52,43 @@ where
         response.extensions_mut().insert(Miswired(detail));
         return Ok(response);
     }
-    let (plan, body) = match plan(&route, &mut parts, body).await {
-        Ok(planned) => planned,
-        Err(problem) => return Ok(route.front.refuse(problem)),
-    };
-    let request = Request::from_parts(parts, body);
-    // Until here a caller that leaves cancels the request, and nothing is lost.
-    Ok(match plan {
-        Plan::Pass => inner.call(request).await?.map(Body::passed),
-        Plan::Claim(intake, key) => {
-            let span = tracing::info_span!("idempotency", key = intake.id.key());
-            Detach::new(claim(route, inner, request, intake, key).instrument(span)).await
+    if let Some(handoff) = parts.extensions.remove::<Handoff>() {
+        return Ok(
+            Detach::new(handoff.run(route, inner, Request::from_parts(parts, Body::passed(body)))).await
+        );
+    }
+    if route.policy.terms.observed {
+        return Box::pin(observe::serve(route, inner, parts, body)).await;
+    }
+    // Until the claim, a caller that leaves cancels the request, and nothing is lost.
+    let signals = &route.front.engine.signals;
+    Ok(match read_and_plan(&route, &parts, body).await {
+        Ok((Plan::Claim(intake, key), body)) => {
+            let span = tracing::info_span!("idempotency", key = intake.id.key(), onceward.result = Empty);
+            Detach::new(claim(route, inner, Request::from_parts(parts, body), intake, key).instrument(span))
+                .await
         }
-        Plan::Complete(handoff) => Detach::new(handoff.run(route, inner, request)).await,
+        Ok((Plan::Pass, body)) => {
+            signals.request(Reception::Unkeyed);
+            inner.call(Request::from_parts(parts, body)).await?.map(Body::passed)
+        }
+        Err(problem) => {
+            signals.request(Reception::Refused);
+            route.front.refuse(problem)
+        }
     })
 }
 
-async fn plan<Q: AnyBody>(route: &Route, parts: &mut Parts, body: Q) -> Result<(Plan, Body<Q>), Problem> {
-    let policy = &route.policy;
-    if let Some(handoff) = parts.extensions.remove() {
-        return Ok((Plan::Complete(handoff), Body::passed(body)));
-    }
-    // Gives `None` if the request passes through.
-    let identify = |parts: &Parts, body: &[u8]| match policy.key.find(parts, body)? {
-        None if policy.requires_key(parts) => Err(policy.key.missing()),
-        None if !policy.terms.resumable => Ok(None),
-        key => Ok(Some((key, route.front.scope_of(parts)?))),
-    };
-    let mut identity = None;
-    if !policy.key.needs_body() {
-        identity = identify(parts, &[])?;
-        if identity.is_none() {
-            return Ok((Plan::Pass, Body::passed(body)));
-        }
-    }
-    if matches!(fingerprint::media(&parts.headers), Media::Grpc) {
-        return Err(ProblemCode::GrpcUnsupported.into());
-    }
-    let (data, trailers) = upload::read(body, policy.max_request_bytes).await?;
-    if policy.key.needs_body() {
-        identity = identify(parts, &data)?;
-    }
-    let plan = match identity {
-        Some((key, scope)) => Plan::Claim(intake::intake(route, scope, key.as_ref(), parts, &data)?, key),
-        None => Plan::Pass,
-    };
-    Ok((plan, Body::whole(data, trailers)))
+async fn read_and_plan<Q: AnyBody>(
+    route: &Route,
+    parts: &Parts,
+    body: Q,
+) -> Result<(Plan, Body<Q>), Problem> {
+    let Some(screened) = plan::screen(route, parts)? else { return Ok((Plan::Pass, Body::passed(body))) };
+    let (mut gathered, limit) = (Gathered::default(), route.policy.max_request_bytes);
+    upload::read(pin!(body), &mut gathered, limit).await.map_err(|stopped| stopped.to_problem(limit))?;
+    let (data, trailers) = gathered.into_parts();
+    Ok((screened.plan(route, parts, &data)?, Body::whole(data, trailers)))
 }
 
 async fn claim<S, Q, R>(

@@ -61,8 +61,15 @@ pub(in crate::layer) fn take_secret(response: &mut Parts) -> bool {
 }
 
 pub(super) fn take_report(policy: &Policy, resumable: bool, response: &mut Parts) -> Report {
-    let status = response.status;
-    match response.extensions.remove() {
+    report(policy, resumable, response.status, response.extensions.remove())
+}
+
+pub(in crate::layer) fn report_of<B>(policy: &Policy, response: &Response<B>) -> Report {
+    report(policy, policy.terms.resumable, response.status(), response.extensions().get().copied())
+}
+
+fn report(policy: &Policy, resumable: bool, status: StatusCode, mark: Option<Mark>) -> Report {
+    match mark {
         Some(Mark::NotDone) => Report::NotDone,
         Some(Mark::Final) => Report::Final,
         Some(Mark::Unknown) => Report::Unknown,

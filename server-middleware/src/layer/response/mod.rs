@@ -13,6 +13,7 @@ use http::response::Parts;
 use http::{HeaderMap, HeaderValue, Request, Response, StatusCode};
 pub use mark::Mark;
 pub(crate) use mark::Miswired;
+pub(super) use mark::report_of;
 #[cfg(all(feature = "axum", feature = "postgres"))]
 pub(super) use mark::take_secret;
 use onceward_protocol::{Key, Outcome, ProblemCode, header};

@@ -30,6 +30,7 @@ pub(super) enum Answer {
 
 /// Gives the answers in order, and whether the session is fit for more.
 pub(super) async fn run(session: &mut Session, calls: &[&Call]) -> (Vec<Answer>, bool) {
+    metrics::histogram!("onceward_store_batch_size", "store" => "redis").record(calls.len() as f64);
     // Calls of one kind in one bucket share a script. Each scan has its own.
     let mut groups = BTreeMap::<_, Vec<usize>>::new();
     for (at, call) in calls.iter().enumerate() {
