@@ -1,6 +1,7 @@
 //! What the examples share.
 
 pub mod identity;
+pub mod provider;
 pub mod proxy;
 pub mod server;
 pub mod stores;
