@@ -8,6 +8,7 @@ use bytes::Bytes;
 use http::Response;
 
 use crate::engine::{Engine, Hook, Settings};
+use crate::format::Seal;
 use crate::layer::{Front, Render};
 use crate::store::Store;
 use crate::{Alert, IdempotencyLayer, InvalidSetting, Policy, Problem, Scope};
@@ -35,6 +36,7 @@ pub struct Idempotency {
 #[must_use]
 pub struct Builder {
     store: Arc<dyn Store>,
+    seal: Seal,
     scope: Scope,
     settings: Settings,
     hook: Option<Hook>,
@@ -56,7 +58,7 @@ impl Idempotency {
             store_timeout: Duration::from_secs(5),
             reaper_interval: Some(Duration::from_secs(5)),
         };
-        Builder { store: Arc::new(store), scope, settings, hook: None, render: None }
+        Builder { store: Arc::new(store), seal: Seal::default(), scope, settings, hook: None, render: None }
     }
 
     /// A layer for [plain](Policy::plain) routes, which run at most once.
@@ -136,6 +138,24 @@ impl Builder {
         self
     }
 
+    /// Encrypts fingerprints, scopes, kept requests, steps and responses before they reach the store.
+    ///
+    /// Keys, states and times stay readable. Records from before sealing was turned on still open. One that this
+    /// node's keys cannot open raises an alert and is answered `store-unavailable`; it is never run again.
+    ///
+    /// ```
+    /// # use onceward_server::*;
+    /// # let (store, scope, old_key, new_key) = (MemoryStore::new(), Scope::global(), [1; 32], [2; 32]);
+    /// let keys = Keyring::new(2, new_key).also_open(1, old_key)?;
+    /// let idempotency = Idempotency::builder(store, scope).seal(keys).build()?;
+    /// # Ok::<(), tower::BoxError>(())
+    /// ```
+    #[cfg(feature = "sealing")]
+    pub fn seal(mut self, keys: crate::Keyring) -> Self {
+        self.seal = Seal(Some(keys));
+        self
+    }
+
     /// Checks the settings, and starts the workers.
     pub fn build(self) -> Result<Idempotency, InvalidSetting> {
         let Settings { namespace, lease, run_limit, store_timeout, reaper_interval } = &self.settings;
@@ -154,7 +174,7 @@ impl Builder {
     }
 
     fn finish(self) -> Idempotency {
-        let engine = Engine::new(self.store, self.settings, self.hook);
+        let engine = Engine::new(self.store, self.seal, self.settings, self.hook);
         Idempotency { front: Front { engine, scope: self.scope, render: self.render } }
     }
 }

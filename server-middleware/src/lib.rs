@@ -35,7 +35,9 @@ pub use layer::{
     Scope,
 };
 pub use onceward_protocol::{CallOutcome, InvalidKey, Key, Outcome, ProblemCode, header};
-pub use operator::{Inspection, Listing, Note, Resolution, ResolveError, StepRecord, StepState};
+#[cfg(feature = "sealing")]
+pub use onceward_storage::seal::{DuplicateKeyId, Keyring};
+pub use operator::{Erasure, Inspection, Listing, Note, Resolution, ResolveError, StepRecord, StepState};
 pub use setting::InvalidSetting;
 #[cfg(feature = "postgres")]
 pub use steps::PgOperation;

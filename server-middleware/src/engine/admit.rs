@@ -117,7 +117,7 @@ impl Engine {
                 head: head.encode(&intake.scope),
                 request: intake.request.clone(),
             };
-            match self.records.claim(claim).await {
+            match self.records.claim(&intake.id, claim).await {
                 Ok(Claimed::Held(record)) => record,
                 Ok(Claimed::Won(now)) => {
                     let owner = self.owner(

@@ -34,6 +34,7 @@ pub(crate) use takeover::Completion;
 use self::activity::Activity;
 use self::leases::Leases;
 use self::signals::Signals;
+use crate::format::Seal;
 use crate::store::{Namespace, Store};
 
 #[derive(Debug, Clone)]
@@ -59,14 +60,19 @@ pub(crate) struct Engine {
 }
 
 impl Engine {
-    pub(crate) fn new(store: Arc<dyn Store>, settings: Settings, hook: Option<Hook>) -> Arc<Self> {
+    pub(crate) fn new(
+        store: Arc<dyn Store>,
+        seal: Seal,
+        settings: Settings,
+        hook: Option<Hook>,
+    ) -> Arc<Self> {
         let activity = Arc::new(Activity::default());
         let signals = Arc::new(Signals::new(&settings.namespace));
         signals.announce();
         let alerts = Arc::new(Alerts::new(&settings.namespace, hook, activity.clone(), signals.clone()));
         let engine = Arc::new(Self {
             namespace: Namespace::new(&settings.namespace),
-            records: Records::new(store, settings.store_timeout, alerts.clone(), signals.clone()),
+            records: Records::new(store, seal, settings.store_timeout, alerts.clone(), signals.clone()),
             settings,
             alerts,
             signals,

@@ -1,4 +1,4 @@
-//! The one way from the engine to its store. Every call gives up in time, and failures raise an alert.
+//! The one way from the engine to its store. Every call is sealed, gives up in time, and alerts if it fails.
 
 use std::any::Any;
 use std::pin::pin;
@@ -11,6 +11,7 @@ use tokio::time::Instant;
 
 use super::signals::{Signals, StoreCall};
 use super::{AlertKind, Alerts, describe, within};
+use crate::format::Seal;
 use crate::store::{
     Claim, Claimed, Page, Query, Record, RecordId, Selection, Store, StoreError, StoreErrorKind, Tally,
     Update,
@@ -21,6 +22,7 @@ const PAGE: usize = 1024;
 
 pub(crate) struct Records {
     store: Arc<dyn Store>,
+    pub(crate) seal: Seal,
     timeout: Duration,
     alerts: Arc<Alerts>,
     signals: Arc<Signals>,
@@ -30,26 +32,31 @@ pub(crate) struct Records {
 impl Records {
     pub(super) fn new(
         store: Arc<dyn Store>,
+        seal: Seal,
         timeout: Duration,
         alerts: Arc<Alerts>,
         signals: Arc<Signals>,
     ) -> Self {
-        Self { store, timeout, alerts, signals, last_alert: Mutex::new(None) }
+        Self { store, seal, timeout, alerts, signals, last_alert: Mutex::new(None) }
     }
 
-    pub(crate) fn claim(&self, claim: Claim) -> impl Future<Output = Result<Claimed, StoreError>> {
-        self.call(StoreCall::Claim, self.store.claim(claim))
+    /// Borrows the id, which it needs once the claim has gone to the store.
+    pub(crate) async fn claim(&self, id: &RecordId, claim: Claim) -> Result<Claimed, StoreError> {
+        let mut claimed = self.call(StoreCall::Claim, self.store.claim(self.seal.claim(claim))).await?;
+        if let Claimed::Held(record) = &mut claimed {
+            self.seal.open(id, record)?;
+        }
+        Ok(claimed)
     }
 
-    pub(crate) fn read<'a>(
-        &'a self,
-        id: &'a RecordId,
-    ) -> impl Future<Output = Result<Option<Record>, StoreError>> {
-        self.call(StoreCall::Read, self.store.read(id))
+    pub(crate) async fn read(&self, id: &RecordId) -> Result<Option<Record>, StoreError> {
+        let mut record = self.call(StoreCall::Read, self.store.read(id)).await?;
+        record.iter_mut().try_for_each(|record| self.seal.open(id, record))?;
+        Ok(record)
     }
 
     pub(crate) fn update(&self, update: Update) -> impl Future<Output = Result<bool, StoreError>> {
-        self.call(StoreCall::Update, self.store.update(update))
+        self.call(StoreCall::Update, self.store.update(self.seal.update(update)))
     }
 
     pub(crate) async fn list(&self, query: Query) -> Result<Page, StoreError> {

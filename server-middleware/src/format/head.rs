@@ -70,7 +70,7 @@ impl Head {
             [version, recipe] => {
                 return Err(StoreError::unreadable(format!(
                     "it has format {version} and fingerprint recipe {recipe}, and this release knows \
-                     {VERSION} and {RECIPE}: upgrade onceward, or give this node the sealing keys"
+                     {VERSION} and {RECIPE}: upgrade onceward"
                 )));
             }
         }

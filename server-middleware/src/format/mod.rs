@@ -7,6 +7,8 @@ mod head;
 pub(crate) mod history;
 pub(crate) mod reply;
 pub(crate) mod request;
+mod sealed;
 
 pub use cause::ParkCause;
 pub(crate) use head::{Fingerprint, Head, Terms};
+pub(crate) use sealed::Seal;

@@ -38,6 +38,8 @@ pub struct Inspection {
     pub status: Option<StatusCode>,
     /// Its response, unless that was secret, too large or erased.
     pub response: Option<Response<Bytes>>,
+    /// Whether its data was erased.
+    pub erased: bool,
     pub(crate) id: RecordId,
     pub(crate) record: Record,
     pub(crate) head: Head,
@@ -138,6 +140,7 @@ impl Inspection {
             notes: notes.collect(),
             status,
             response,
+            erased: head.erased,
             id,
             record,
             head,

@@ -25,7 +25,9 @@ impl Idempotency {
     /// Says where an operation stands, and changes nothing. `None` means that the key never arrived, or was reaped.
     pub async fn lookup(&self, scope: &str, key: &str) -> Result<Option<Inspection>, StoreError> {
         let Ok(key) = Key::new(key) else { return Ok(None) };
-        self.inspect(self.engine().namespace.id(scope, &key)).await
+        let record = self.inspect(self.engine().namespace.id(scope, &key)).await?;
+        // An erased record no longer holds its scope.
+        Ok(record.map(|record| Inspection { scope: scope.to_owned(), ..record }))
     }
 
     /// Lets the completer take an abandoned record on its next pass, instead of leaving it to its caller first.

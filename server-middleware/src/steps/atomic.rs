@@ -156,7 +156,7 @@ impl PgOperation {
                 // The record is touched last, so that its row is locked only during the commit.
                 step.written(
                     self.store
-                        .update_within(&mut tx, update)
+                        .update_within(&mut tx, engine.records.seal.update(update))
                         .await
                         .inspect_err(|error| engine.records.failed(error)),
                 )?;
