@@ -18,6 +18,8 @@ mod format;
 mod idempotency;
 mod layer;
 mod operator;
+#[cfg(feature = "reconcile")]
+pub mod reconcile;
 mod setting;
 mod steps;
 pub mod store;
