@@ -9,6 +9,7 @@
 //! | resume a handler after a crash | [`Operation`], [`Completer`] |
 //! | handle messages, jobs or gRPC calls | [`Consumer`] |
 //! | deal with an unknown outcome | [`Alert`], [`Idempotency::resolve`] |
+//! | check the records against a provider's report | `reconcile`, behind the feature of that name |
 //! | choose or write a store | [`store`] |
 
 mod consumer;

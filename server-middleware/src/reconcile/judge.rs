@@ -60,7 +60,11 @@ impl Evidence {
         let paired = charge.and_then(|charge| self.pair(charge, &group.payments));
         let is_other = |payment: &&Expectation| paired.is_none_or(|paired| !std::ptr::eq(*payment, paired));
         let others = |standing| {
-            group.payments.iter().filter(is_other).filter(move |payment| payment.recorded.standing == standing)
+            group
+                .payments
+                .iter()
+                .filter(is_other)
+                .filter(move |payment| payment.recorded.standing == standing)
         };
         // The provider confirmed these to us, at a time that this report says nothing about.
         let elsewhere = others(Standing::Charged).filter(|payment| !self.covers(payment)).count() as u64;
@@ -72,11 +76,15 @@ impl Evidence {
         let amount = expected.and_then(|payment| payment.recorded.amount.as_ref());
         let unrecorded = charge.filter(|_| expected.is_none());
         let drift = [
-            (Drift::ChargedWithNoRecord, unrecorded.is_some_and(|it| paired.is_some() || self.would_have_record(it))),
+            (
+                Drift::ChargedWithNoRecord,
+                unrecorded.is_some_and(|it| paired.is_some() || self.would_have_record(it)),
+            ),
             (Drift::RecordedWithNoCharge, others(Standing::Charged).any(|payment| self.covers(payment))),
             (
                 Drift::AmountDiffers,
-                group.charges.len() > 1 || amount.zip(charge).is_some_and(|(ours, theirs)| *ours != theirs.amount),
+                group.charges.len() > 1
+                    || amount.zip(charge).is_some_and(|(ours, theirs)| *ours != theirs.amount),
             ),
         ];
         let drift: Vec<_> = drift.into_iter().filter_map(|(kind, found)| found.then_some(kind)).collect();
@@ -99,7 +107,8 @@ impl Evidence {
     /// The payment that made the charge: the one with its key or, if a key is missing, the likeliest.
     fn pair<'a>(&self, charge: &Charge, payments: &'a [Expectation]) -> Option<&'a Expectation> {
         let possible = payments.iter().filter(|Expectation { recorded, .. }| {
-            recorded.standing != Standing::NotCharged && (charge.key.is_none() || recorded.derived_key.is_none())
+            recorded.standing != Standing::NotCharged
+                && (charge.key.is_none() || recorded.derived_key.is_none())
         });
         let unlikely = |payment: &&Expectation| {
             (payment.recorded.standing != Standing::Charged, !self.is_during(charge, payment))
@@ -114,11 +123,13 @@ impl Evidence {
         match group.charges.first() {
             Some(charge) => {
                 let payment = paired.filter(|payment| payment.recorded.standing == Standing::InDoubt)?;
-                let is_proof = shares_key(charge, payment) || only.is_some() && self.is_during(charge, payment);
+                let is_proof =
+                    shares_key(charge, payment) || only.is_some() && self.is_during(charge, payment);
                 is_proof.then_some(Ruling::Proven(payment, Some(charge)))
             }
             None => {
-                let payment = only.filter(|payment| self.covers(payment) && !self.blanks.may_hide(payment))?;
+                let payment =
+                    only.filter(|payment| self.covers(payment) && !self.blanks.may_hide(payment))?;
                 Some(Ruling::Proven(payment, None))
             }
         }

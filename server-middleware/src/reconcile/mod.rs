@@ -105,7 +105,10 @@ impl Reconciliation {
     ///
     /// A record that has changed since it was read is left alone. [`Resolution::NotDone`] is refused if there is a
     /// charge, or if anything else in the record is in doubt.
-    pub fn resolve_with(self, decide: impl Fn(Proof<'_>) -> Option<Resolution> + Send + Sync + 'static) -> Self {
+    pub fn resolve_with(
+        self,
+        decide: impl Fn(Proof<'_>) -> Option<Resolution> + Send + Sync + 'static,
+    ) -> Self {
         Self { decide: Some(Arc::new(decide)), ..self }
     }
 }

@@ -80,9 +80,12 @@ fn minor_units(text: &str, decimals: usize) -> Result<u64, &'static str> {
     };
     let groups: Vec<_> = whole.split(['.', ',', '\'', ' ', '\u{a0}', '\u{202f}']).collect();
     let is_grouped = groups.len() == 1
-        || groups[1..].iter().all(|group| matches!(group.len(), 2 | 3)) && groups[groups.len() - 1].len() == 3;
+        || groups[1..].iter().all(|group| matches!(group.len(), 2 | 3))
+            && groups[groups.len() - 1].len() == 3;
     let digits = groups.concat();
-    if !is_grouped || groups[0].is_empty() || !digits.bytes().chain(fraction.bytes()).all(|it| it.is_ascii_digit())
+    if !is_grouped
+        || groups[0].is_empty()
+        || !digits.bytes().chain(fraction.bytes()).all(|it| it.is_ascii_digit())
     {
         return Err("is not an amount such as 1234.50");
     }

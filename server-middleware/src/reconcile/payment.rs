@@ -91,7 +91,8 @@ fn request_state(state: State) -> StepState {
 fn request_span(record: &Inspection, run_limit: Duration) -> (Timestamp, Timestamp) {
     let (terms, record) = (&record.head.terms, &record.record);
     let last_start = record.started + if terms.recovers() { terms.retry_window } else { Duration::ZERO };
-    let settled = if record.state == State::Finished { record.due - terms.retention } else { Timestamp::NEVER };
+    let settled =
+        if record.state == State::Finished { record.due - terms.retention } else { Timestamp::NEVER };
     (record.started, settled.min(last_start + run_limit))
 }
 

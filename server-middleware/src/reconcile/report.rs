@@ -52,7 +52,9 @@ impl fmt::Display for Finding {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.drift.as_str())?;
         self.intent.iter().try_for_each(|intent| write!(f, " {intent:?}"))?;
-        self.charges.iter().try_for_each(|charge| write!(f, "; charge {:?} of {}", charge.id, charge.amount))?;
+        self.charges
+            .iter()
+            .try_for_each(|charge| write!(f, "; charge {:?} of {}", charge.id, charge.amount))?;
         self.records.iter().try_for_each(|Recorded { scope, key, standing, amount, .. }| {
             write!(f, "; record {scope:?} {key:?} says {standing:?}")?;
             amount.iter().try_for_each(|amount| write!(f, " of {amount}"))

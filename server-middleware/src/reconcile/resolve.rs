@@ -29,9 +29,12 @@ impl Reconciliation {
         let record = record.filter(|record| Some(record.version()) == payment.version);
         let (record, step) = (record.ok_or(ResolveError::Changed)?, recorded.step.as_deref());
         let Some(resolution) = decide(Proof { record: &record, step, charge }) else { return Ok(false) };
-        if matches!(resolution, Resolution::NotDone) && (charge.is_some() || self.has_other_doubt(&record, step))
+        if matches!(resolution, Resolution::NotDone)
+            && (charge.is_some() || self.has_other_doubt(&record, step))
         {
-            return Err(ResolveError::Invalid("the report does not prove all that is in doubt to be not done"));
+            return Err(ResolveError::Invalid(
+                "the report does not prove all that is in doubt to be not done",
+            ));
         }
         let reason = match charge {
             Some(charge) => format!("the provider's report lists {} of {}", charge.id, charge.amount),

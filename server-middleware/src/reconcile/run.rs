@@ -63,7 +63,13 @@ impl Reconciliation {
         )
     }
 
-    async fn act(&self, ruling: Ruling<'_>, group: &Group, summary: &mut Summary, found: &mut impl FnMut(Finding)) {
+    async fn act(
+        &self,
+        ruling: Ruling<'_>,
+        group: &Group,
+        summary: &mut Summary,
+        found: &mut impl FnMut(Finding),
+    ) {
         match ruling {
             Ruling::Agreed => summary.agreed += 1,
             Ruling::InFlight => summary.in_flight += 1,
@@ -72,7 +78,12 @@ impl Reconciliation {
                 for drift in kinds {
                     summary.drift[drift as usize] += 1;
                     let records = group.payments.iter().map(|payment| payment.recorded.clone()).collect();
-                    found(Finding { drift, intent: group.intent.clone(), charges: group.charges.clone(), records });
+                    found(Finding {
+                        drift,
+                        intent: group.intent.clone(),
+                        charges: group.charges.clone(),
+                        records,
+                    });
                 }
             }
             // Someone has closed it already.
@@ -91,9 +102,10 @@ impl Reconciliation {
     }
 
     fn publish(&self, summary: &Summary) {
-        for kind in Drift::ALL {
-            metrics::gauge!("onceward_reconciliation_drift", "kind" => kind.as_str()).set(summary.drift(kind) as f64);
-        }
+        let drift = Drift::ALL.into_iter().map(|kind| (kind.as_str(), summary.drift(kind)));
+        // A run that missed records must not look like one that found nothing.
+        let incomplete = ("incomplete", u64::from(!summary.is_complete()));
+        self.idempotency.engine().signals.publish_drift(drift.chain([incomplete]).collect());
     }
 }
 
@@ -132,10 +144,10 @@ impl Reading {
         let mut records = reads.buffer_unordered(READS_AT_ONCE).boxed();
         while let Some(record) = records.next().await {
             let entries = match record {
-                Ok(Some(record)) => self.entries(settings, &record).map_err(|error| {
+                Ok(Some(record)) if !record.head.erased => self.entries(settings, &record).map_err(|error| {
                     format!("record {:?} {:?}: {}", record.scope, record.key, describe(&*error)).into()
                 }),
-                Ok(None) => continue,
+                Ok(_) => continue,
                 Err(error) => Err(error.into()),
             };
             match entries {
@@ -185,7 +197,8 @@ impl Reading {
 
     /// Takes the join out, with every entry in it.
     async fn flushed(&mut self) -> io::Result<Join> {
-        let (mut join, entries) = (self.join.take().unwrap_or_else(Join::new), std::mem::take(&mut self.waiting));
+        let (mut join, entries) =
+            (self.join.take().unwrap_or_else(Join::new), std::mem::take(&mut self.waiting));
         blocking(move || entries.iter().try_for_each(|entry| join.add(entry)).map(|()| join)).await
     }
 }

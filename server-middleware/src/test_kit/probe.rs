@@ -84,17 +84,24 @@ impl fmt::Debug for ProbeFailure {
 /// .await
 /// # }
 /// ```
-pub async fn probe<S, B, R>(router: S, mut request: impl FnMut(Trial) -> Request<B>) -> Result<(), ProbeFailure>
+pub async fn probe<S, B, R>(
+    router: S,
+    mut request: impl FnMut(Trial) -> Request<B>,
+) -> Result<(), ProbeFailure>
 where
     S: Service<Request<B>, Response = Response<R>, Error: Into<BoxError>> + Clone,
     R: http_body::Body<Error: Into<BoxError>>,
 {
     let key = format!("probe-{:032x}", rand::random::<u128>());
-    let mut send = |caller, amount| exchange(router.clone(), request(Trial { key: key.clone(), caller, amount }));
+    let mut send =
+        |caller, amount| exchange(router.clone(), request(Trial { key: key.clone(), caller, amount }));
     let (a, b) = join(send(0, 100), send(0, 100)).await;
-    let (first, twin) = if matches!(b, Answer::Ran(_)) && !matches!(a, Answer::Ran(_)) { (b, a) } else { (a, b) };
+    let (first, twin) =
+        if matches!(b, Answer::Ran(_)) && !matches!(a, Answer::Ran(_)) { (b, a) } else { (a, b) };
     if !matches!(first, Answer::Ran(_)) {
-        return Err(ProbeFailure { flaws: vec![first.inconclusive("the first request, which must succeed,")] });
+        return Err(ProbeFailure {
+            flaws: vec![first.inconclusive("the first request, which must succeed,")],
+        });
     }
 
     let mut flaws = Vec::new();
@@ -134,7 +141,8 @@ enum Answer {
 impl Answer {
     fn of(response: &Response<Bytes>) -> Self {
         let (headers, body) = (response.headers(), response.body());
-        let shown = format!("{}: {:?}", response.status(), String::from_utf8_lossy(&body[..body.len().min(300)]));
+        let shown =
+            format!("{}: {:?}", response.status(), String::from_utf8_lossy(&body[..body.len().min(300)]));
         let is = |code: ProblemCode| headers.get(header::PROBLEM).is_some_and(|it| it == code.as_str());
         if is(ProblemCode::KeyReused) {
             Self::Reused(shown)

@@ -119,7 +119,7 @@ impl Signals {
         }
     }
 
-    #[allow(dead_code)]
+    #[cfg(feature = "reconcile")]
     pub(crate) fn publish_drift(&self, counts: Vec<(&'static str, u64)>) {
         for (kind, count) in &counts {
             self.labelled("onceward_reconciliation_drift", "kind", kind).set(*count as f64);
