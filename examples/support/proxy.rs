@@ -53,7 +53,8 @@ struct Shared {
 
 #[derive(Debug)]
 struct State {
-    upstream: SocketAddr,
+    /// The first gets the next connection.
+    upstreams: Vec<SocketAddr>,
     random: fastrand::Rng,
     chances: Vec<(Fault, f64)>,
     script: VecDeque<Fault>,
@@ -68,8 +69,14 @@ impl Proxy {
         listener.set_nonblocking(true)?;
         let address = listener.local_addr()?;
         let random = fastrand::Rng::with_seed(seed);
-        let state =
-            State { upstream, random, chances: vec![], script: VecDeque::new(), exchanges: 0, faults: 0 };
+        let state = State {
+            upstreams: vec![upstream],
+            random,
+            chances: vec![],
+            script: VecDeque::new(),
+            exchanges: 0,
+            faults: 0,
+        };
         let shared = Arc::new(Shared {
             state: Mutex::new(state),
             stalled: watch::Sender::new(false),
@@ -105,7 +112,13 @@ impl Proxy {
 
     /// Sends new connections to another server.
     pub fn redirect(&self, upstream: SocketAddr) {
-        self.shared.state().upstream = upstream;
+        self.spread(&[upstream]);
+    }
+
+    /// Sends new connections to these servers in turn.
+    pub fn spread(&self, upstreams: &[SocketAddr]) {
+        assert!(!upstreams.is_empty(), "a proxy needs a server");
+        self.shared.state().upstreams = upstreams.to_vec();
     }
 
     /// Closes every open connection.
@@ -150,6 +163,12 @@ impl Shared {
 }
 
 impl State {
+    fn next_upstream(&mut self) -> SocketAddr {
+        let next = self.upstreams[0];
+        self.upstreams.rotate_left(1);
+        next
+    }
+
     /// Begins an exchange, and draws its fault.
     fn draw(&mut self) -> Option<Fault> {
         let mut roll = self.random.f64();

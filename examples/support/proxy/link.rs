@@ -63,7 +63,7 @@ pub(super) async fn relay(mut caller: TcpStream, shared: &Shared) -> io::Result<
 }
 
 async fn connect(shared: &Shared) -> io::Result<TcpStream> {
-    let upstream = shared.state().upstream;
+    let upstream = shared.state().next_upstream();
     let server = TcpStream::connect(upstream).await?;
     server.set_nodelay(true)?;
     Ok(server)
