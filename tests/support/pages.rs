@@ -10,6 +10,8 @@ macro_rules! pages {
 }
 
 pages! {
+    data "docs/data.md"
     postgres "docs/postgres.md"
+    rollout "docs/rollout.md"
     stores "docs/stores.md"
 }
