@@ -12,6 +12,7 @@ macro_rules! pages {
 pages! {
     data "docs/data.md"
     postgres "docs/postgres.md"
+    readme "README.md"
     rollout "docs/rollout.md"
     stores "docs/stores.md"
 }
