@@ -10,8 +10,10 @@ use hashbrown::HashTable;
 use parking_lot::{Mutex, MutexGuard};
 use tokio::time::Instant;
 
+#[cfg(feature = "postgres")]
+use super::Owner;
 use super::{Engine, lifecycle};
-use crate::store::{Guard, RecordId, Token, Update};
+use crate::store::{Guard, RecordId, StoreError, Token, Update};
 
 const SHARDS: usize = 16;
 
@@ -22,7 +24,7 @@ pub(super) struct Leases([Mutex<HashTable<Held>>; SHARDS]);
 struct Held {
     token: Token,
     id: RecordId,
-    /// When the last renewal that succeeded was sent; `None` while one is in flight.
+    /// When the last renewal that succeeded was sent; `None` while one is in flight, or renewals are paused.
     renewed: Option<Instant>,
 }
 
@@ -39,6 +41,12 @@ impl Leases {
     pub(super) fn release(&self, token: Token) {
         if let Ok(entry) = self.shard(token).find_entry(token.0, |held| held.token == token) {
             entry.remove();
+        }
+    }
+
+    fn put_back(&self, token: Token, renewed: Instant) {
+        if let Some(held) = self.shard(token).find_mut(token.0, |held| held.token == token) {
+            held.renewed = Some(renewed);
         }
     }
 
@@ -69,14 +77,48 @@ pub(super) async fn keep(engine: Weak<Engine>, lease: Duration) {
 }
 
 async fn renew(engine: Arc<Engine>, (token, id, before): (Token, RecordId, Instant)) {
-    let transition = Some(lifecycle::lease(token, engine.settings.lease));
     let sent = Instant::now();
-    match engine.records.update(Update { transition, ..Update::new(id, Guard::Running(token)) }).await {
+    match extend(&engine, id, token, engine.settings.lease).await {
         Ok(false) => engine.leases.release(token),
-        result => {
-            if let Some(held) = engine.leases.shard(token).find_mut(token.0, |held| held.token == token) {
-                held.renewed = Some(if result.is_ok() { sent } else { before });
+        result => engine.leases.put_back(token, if result.is_ok() { sent } else { before }),
+    }
+}
+
+async fn extend(engine: &Engine, id: RecordId, token: Token, lease: Duration) -> Result<bool, StoreError> {
+    let transition = Some(lifecycle::lease(token, lease));
+    engine.records.update(Update { transition, ..Update::new(id, Guard::Running(token)) }).await
+}
+
+/// Until it is dropped, no renewal writes to the record.
+#[cfg(feature = "postgres")]
+pub(crate) struct Pause<'a> {
+    owner: &'a Owner,
+    renewed: Instant,
+}
+
+#[cfg(feature = "postgres")]
+impl Owner {
+    /// Stops renewing the lease, having seen to it that it outlasts `span`. Gives `None` if it is lost.
+    pub(crate) async fn pause_renewals(&self, span: Duration) -> Result<Option<Pause<'_>>, StoreError> {
+        let (token, lease) = (self.token, self.engine.settings.lease);
+        let pause = loop {
+            let shard = || self.engine.leases.shard(token);
+            let held = shard().find_mut(token.0, |held| held.token == token).map(|held| held.renewed.take());
+            match held {
+                Some(Some(renewed)) => break Pause { owner: self, renewed },
+                Some(None) => tokio::time::sleep(Duration::from_millis(1)).await,
+                None => return Ok(None),
             }
-        }
+        };
+        let holds = pause.renewed.elapsed() + span + lease / 4 <= lease
+            || extend(&self.engine, self.id.clone(), token, lease.max(span + lease / 2)).await?;
+        Ok(holds.then_some(pause))
+    }
+}
+
+#[cfg(feature = "postgres")]
+impl Drop for Pause<'_> {
+    fn drop(&mut self) {
+        self.owner.engine.leases.put_back(self.owner.token, self.renewed);
     }
 }

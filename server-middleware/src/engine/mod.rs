@@ -17,6 +17,7 @@ mod records;
 mod settle;
 pub(crate) mod signals;
 mod takeover;
+mod watcher;
 
 use std::sync::{Arc, Once};
 use std::time::Duration;
@@ -24,12 +25,15 @@ use std::time::Duration;
 pub(crate) use admit::{Admission, Intake};
 pub use alert::{Alert, AlertKind};
 pub(crate) use alert::{Alerts, Hook, describe};
-pub(crate) use attempt::{Attempt, new_token};
+pub(crate) use attempt::{Attempt, Owner, new_token};
 pub(crate) use clock::within;
 pub(crate) use progress::{Begun, Progress};
 pub(crate) use records::Records;
 pub(crate) use settle::Settled;
 pub(crate) use takeover::Completion;
+#[cfg_attr(not(feature = "test-kit"), allow(unreachable_pub, reason = "the test kit exports it"))]
+pub use watcher::Boundary;
+pub(crate) use watcher::{WATCHER, Watcher};
 
 use self::activity::Activity;
 use self::leases::Leases;

@@ -5,11 +5,12 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use bytes::Bytes;
+use futures_util::FutureExt;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use super::attempt::Owner;
 use super::lifecycle::{Fault, Standing};
+use super::{Boundary, Owner, WATCHER, Watcher};
 use crate::format::history::{self, Event, Step};
 
 pub(crate) struct Progress {
@@ -17,6 +18,7 @@ pub(crate) struct Progress {
     pub(super) taken_over: bool,
     state: Mutex<State>,
     changed: Notify,
+    watcher: Option<Arc<dyn Watcher>>,
 }
 
 #[derive(Default)]
@@ -53,7 +55,23 @@ impl Progress {
     ) -> Arc<Self> {
         let (taken_over, steps) = (recorded.is_some(), recorded.unwrap_or_default());
         let state = State { ahead: steps.keys().cloned().collect(), steps, history_len, ..State::default() };
-        Arc::new(Self { owner, taken_over, state: Mutex::new(state), changed: Notify::new() })
+        let watcher = WATCHER.try_get().ok().filter(|watcher| watcher.follows(&owner));
+        Arc::new(Self { owner, taken_over, state: Mutex::new(state), changed: Notify::new(), watcher })
+    }
+
+    /// Where the test kit may end the attempt. Unwinding drops what a crash would lose, and prints nothing.
+    pub(crate) async fn cross(&self, step: &str, boundary: Boundary) {
+        if let Some(watcher) = &self.watcher
+            && watcher.crashes(Some(step), boundary).await
+        {
+            self.fail(Fault::Failed);
+            std::panic::resume_unwind(Box::new("the test kit crashed this attempt"));
+        }
+    }
+
+    /// The test kit crashes an attempt only while no call is out, so none can land late.
+    pub(crate) fn calls_can_linger(&self) -> bool {
+        self.watcher.is_none()
     }
 
     /// Gives what is recorded under a name, or `None` if this attempt has used the name before.
@@ -154,6 +172,11 @@ impl Progress {
     }
 
     pub(super) fn close(&self) -> Standing {
+        if let Some(watcher) = self.watcher.as_ref().filter(|_| self.committed().is_none())
+            && watcher.crashes(None, Boundary::Returned).now_or_never() == Some(true)
+        {
+            self.fail(Fault::Failed);
+        }
         let mut state = self.state.lock();
         state.closed = true;
         Standing {

@@ -42,7 +42,8 @@ pub struct Completer<S, F> {
 pub(super) struct Handoff(Arc<Mutex<Option<Attempt>>>);
 
 impl Idempotency {
-    /// Makes a completer from the router as it is **before authentication is added**.
+    /// Makes a completer from the router as it is **before authentication is added**. It must serve every
+    /// resumable route of this namespace under its full path, so give the whole router, not one that is nested.
     ///
     /// `restore` is given a record's scope. What it gives is put into the request's extensions, in the place of what
     /// authentication would have put there. If it gives `None`, the record stays pending.
@@ -157,7 +158,10 @@ where
                     .ok()
                     .flatten()
             }
-            Err(_) => None,
+            Err(error) => {
+                self.engine.records.report(&error, Some(&scope), id);
+                None
+            }
         };
         let Some(attempt) = handoff.take() else { return Ok(()) };
         let ending = match status {

@@ -1,13 +1,15 @@
 //! Repair on read: a route for callers to poll.
 
 use axum::Router;
+use axum::extract::rejection::PathRejection;
 use axum::extract::{Path, State as With};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use http::header::{CACHE_CONTROL, CONTENT_TYPE};
 use http::request::Parts;
 use http::{HeaderValue, StatusCode};
-use onceward_protocol::{Key, ProblemCode};
+use onceward_protocol::{InvalidKey, Key, ProblemCode};
+use serde::Deserialize;
 use serde_json::json;
 
 use crate::{Idempotency, Problem};
@@ -19,12 +21,20 @@ impl Idempotency {
     /// record gets 404 and a `null` outcome, which proves nothing: its request may still be on its way. Asking about
     /// an abandoned operation [wakes](Self::wake) the completer for it.
     pub fn status_routes<S>(&self) -> Router<S> {
-        Router::new().route("/{*key}", get(status)).with_state(self.clone())
+        Router::new().route("/{*idempotency_key}", get(status)).with_state(self.clone())
     }
 }
 
-async fn status(With(idempotency): With<Idempotency>, Path(key): Path<String>, request: Parts) -> Response {
-    let mut response = match answer(&idempotency, &key, &request).await {
+/// By name, since the path that the router is nested under may have parameters of its own.
+#[derive(Deserialize)]
+struct Named {
+    idempotency_key: String,
+}
+
+type Asked = Result<Path<Named>, PathRejection>;
+
+async fn status(With(idempotency): With<Idempotency>, key: Asked, request: Parts) -> Response {
+    let mut response = match answer(&idempotency, key, &request).await {
         Ok((status, body)) => {
             (status, [(CONTENT_TYPE, "application/json")], body.to_string()).into_response()
         }
@@ -36,12 +46,13 @@ async fn status(With(idempotency): With<Idempotency>, Path(key): Path<String>, r
 
 async fn answer(
     idempotency: &Idempotency,
-    key: &str,
+    key: Asked,
     request: &Parts,
 ) -> Result<(StatusCode, serde_json::Value), Problem> {
-    Key::new(key).map_err(|error| {
-        Problem::with_detail(ProblemCode::KeyInvalid, format!("Cannot look it up: {error}."))
-    })?;
+    let invalid =
+        |why: InvalidKey| Problem::with_detail(ProblemCode::KeyInvalid, format!("Cannot look it up: {why}."));
+    let key = &key.map_err(|_| invalid(InvalidKey::NotPrintable))?.0.idempotency_key;
+    Key::new(key).map_err(invalid)?;
     let scope = idempotency.front.scope_of(request)?;
     let Some(record) = idempotency.lookup(&scope, key).await.map_err(|_| ProblemCode::StoreUnavailable)?
     else {

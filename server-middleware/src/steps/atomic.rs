@@ -7,14 +7,14 @@ use bytes::Bytes;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use sqlx::{AssertSqlSafe, PgConnection};
-use tokio::time::{Instant, timeout};
+use tokio::time::timeout;
 use tower::BoxError;
 
 use super::recorder::{Reached, Recorder};
 use super::{Operation, StepError, StepErrorKind};
-use crate::engine::AlertKind;
 use crate::engine::lifecycle::{Ending, Fault};
-use crate::store::{PostgresStore, Update};
+use crate::engine::{AlertKind, Boundary};
+use crate::store::{PostgresStore, StoreError, Update};
 
 const TIME_LIMIT: Duration = Duration::from_secs(10);
 
@@ -37,14 +37,13 @@ const TIME_LIMIT: Duration = Duration::from_secs(10);
 /// # let _: axum::Router = axum::Router::new().route("/", axum::routing::post(create_ride));
 /// ```
 ///
-/// `atomic` borrows the operation mutably, so no step of either kind can sit inside its transaction.
+/// `atomic` borrows the operation mutably, so no step of either kind can sit inside its transaction: the
+/// compiler refuses it.
 #[derive(Debug)]
 pub struct PgOperation {
     operation: Operation,
     store: PostgresStore,
     time_limit: Duration,
-    /// The lease is known to have held at this instant.
-    leased: Instant,
 }
 
 /// A transaction's last write, and what the step gives once it has committed. Without a write it rolls back.
@@ -65,7 +64,7 @@ impl Operation {
                 source: Some(detail.into()),
             });
         };
-        Ok(PgOperation { leased: owner.clock.asked, operation: self, store, time_limit: TIME_LIMIT })
+        Ok(PgOperation { operation: self, store, time_limit: TIME_LIMIT })
     }
 }
 
@@ -73,7 +72,23 @@ impl PgOperation {
     /// Runs `work` in a transaction that also records its output, unless an earlier attempt has.
     ///
     /// An error rolls it back and leaves the record pending. A refusal that should be the final answer, such as a
-    /// lack of funds, is an output. The transaction has the database's default isolation, and a durable commit.
+    /// lack of funds, is an output:
+    ///
+    /// ```no_run
+    /// # use axum::{http::StatusCode, response::{IntoResponse, Response}};
+    /// # async fn withdraw(mut op: onceward_server::PgOperation) -> Result<Response, onceward_server::StepError> {
+    /// let debit = "update accounts set balance = balance - 5 where id = 1 and balance >= 5";
+    /// let debited = op.atomic("debited", async |tx| {
+    ///     let rows = sqlx::query(debit).execute(&mut *tx).await?.rows_affected();
+    ///     sqlx::Result::Ok(rows == 1) // `?` leaves the error's type open, so name it once.
+    /// });
+    /// if !debited.await? {
+    ///     return Ok(StatusCode::PAYMENT_REQUIRED.into_response());
+    /// }
+    /// # Ok(StatusCode::OK.into_response()) }
+    /// ```
+    ///
+    /// The transaction has the database's default isolation, and a durable commit.
     pub async fn atomic<T, E>(
         &mut self,
         name: impl Into<String>,
@@ -97,10 +112,14 @@ impl PgOperation {
             let (event, output) = step.done(output).map_err(|why| step.failed(why))?;
             Ok((Some(step.leased_update(Some(&event))), output))
         };
-        self.transact(&step, record).await
+        step.check_room()?;
+        let output = self.transact(&step, record).await?;
+        step.cross(Boundary::Recorded).await;
+        Ok(output)
     }
 
-    /// How long each later transaction may take, with its wait for a connection: 10 s by default.
+    /// How long each later transaction may take, with its wait for a connection: 10 s by default, and never more
+    /// than the run limit.
     pub fn set_time_limit(&mut self, limit: Duration) {
         self.time_limit = limit;
     }
@@ -125,6 +144,7 @@ impl PgOperation {
         };
         let (whole, output) = self.transact(&step, record).await?;
         whole.into_iter().for_each(|whole| progress.commit(whole));
+        step.cross(Boundary::Recorded).await;
         Ok(output)
     }
 
@@ -133,44 +153,67 @@ impl PgOperation {
         step: &Recorder<'_>,
         work: impl AsyncFnOnce(&mut PgConnection) -> Work<T>,
     ) -> Result<T, StepError> {
+        step.cross(Boundary::Begin).await;
         step.begin()?;
-        let (engine, began) = (&step.progress.owner.engine, Instant::now());
-        // An owner that was paused finds out before it runs the user's statements, not after.
-        if began - self.leased >= engine.settings.lease {
-            step.written(engine.records.update(step.leased_update(None)).await)?;
-        }
+        let (owner, failed) = (&step.progress.owner, |error: sqlx::Error| step.failed(error));
+        let limit = self.time_limit.min(owner.engine.settings.run_limit);
         let transaction = async {
-            // The server's own limits free the locks even if this process is paused.
-            let limit = self.time_limit.as_millis().clamp(1, i32::MAX as u128);
-            let begin = format!(
-                "begin; set local statement_timeout = {limit}; set local idle_in_transaction_session_timeout = {limit}"
-            );
-            let mut tx = self
-                .store
-                .pool()
-                .begin_with(AssertSqlSafe(begin))
-                .await
-                .map_err(|error| step.failed(error))?;
+            let mut tx = self.store.pool().begin_with(begin(limit)).await.map_err(failed)?;
+            // Above read committed, a renewal after the snapshot would fail the last write, so renewals stop. If the
+            // lease has to grow for that, a crash holds the key for longer, so the isolation is looked at first.
+            let stops =
+                limit <= owner.engine.settings.lease / 2 || has_snapshot(&mut tx).await.map_err(failed)?;
+            // Either way, an owner that was paused finds out before it runs the user's statements.
+            let pause = owner.pause_renewals(if stops { limit } else { Duration::ZERO }).await;
+            let pause = pause.map_err(|error| step.failed(error))?.ok_or_else(|| step.fenced())?;
+            let _pause = stops.then_some(pause);
             let (update, output) = work(&mut tx).await?;
             if let Some(update) = update {
                 // The record is touched last, so that its row is locked only during the commit.
-                step.written(
-                    self.store
-                        .update_within(&mut tx, engine.records.seal.update(update))
-                        .await
-                        .inspect_err(|error| engine.records.failed(error)),
-                )?;
-                tx.commit().await.map_err(|error| step.failed(error))?;
+                write(step, &mut tx, update).await?;
+                step.cross(Boundary::Transaction).await;
+                tx.commit().await.map_err(failed)?;
             }
             Ok(output)
         };
-        let output = timeout(self.time_limit, transaction)
+        let output = timeout(limit, transaction)
             .await
             .map_err(|_| step.failed("the transaction ran past its time limit"))??;
-        self.leased = began;
         step.progress.end();
         Ok(output)
     }
+}
+
+/// The server's own limits free the locks even if this process is paused. Nothing here takes a snapshot, so the
+/// user's first statement can still choose an isolation.
+fn begin(limit: Duration) -> AssertSqlSafe<String> {
+    let limit = limit.as_millis().clamp(1, i32::MAX as u128);
+    AssertSqlSafe(format!(
+        "begin; set local statement_timeout = {limit}; set local idle_in_transaction_session_timeout = {limit}"
+    ))
+}
+
+/// Whether the whole transaction sees one snapshot.
+async fn has_snapshot(tx: &mut PgConnection) -> sqlx::Result<bool> {
+    let isolation: String = sqlx::query_scalar("show transaction_isolation").fetch_one(tx).await?;
+    Ok(!isolation.starts_with("read "))
+}
+
+async fn write(step: &Recorder<'_>, tx: &mut PgConnection, update: Update) -> Result<(), StepError> {
+    let records = &step.progress.owner.engine.records;
+    let error = match PostgresStore::update_within(tx, records.seal.update(update)).await {
+        Ok(written) => return step.written(Ok(written)),
+        Err(error) => error,
+    };
+    match error.as_database_error().and_then(|error| error.code()).as_deref() {
+        // Above read committed, this is also how a takeover shows.
+        Some("40001") => step.written(records.update(step.leased_update(None)).await)?,
+        Some("25P02") => {
+            return Err(step.failed("one of its statements failed, and the error was not passed on"));
+        }
+        _ => records.failed(&StoreError::refused(error.to_string())),
+    }
+    Err(step.failed(error))
 }
 
 impl Deref for PgOperation {

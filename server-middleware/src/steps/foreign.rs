@@ -10,8 +10,8 @@ use tokio::time::{Instant, timeout_at};
 
 use super::recorder::{Reached, Recorder};
 use super::{StepError, StepErrorKind, derived_key};
-use crate::engine::Progress;
 use crate::engine::lifecycle::Fault;
+use crate::engine::{Boundary, Progress};
 use crate::format::ParkCause;
 use crate::format::history::{Doubt, Event};
 
@@ -111,7 +111,7 @@ impl<'a> Foreign<'a> {
         };
         if let Some(doubt) = doubt {
             let quiet = doubt.deadline + margin;
-            if self.step.progress.owner.clock.earliest() < quiet {
+            if self.step.progress.owner.clock.earliest() < quiet && self.step.progress.calls_can_linger() {
                 return Err(self.step.stop(Fault::Wait(quiet), StepErrorKind::Waiting));
             }
             let query = self.call(key.clone());
@@ -187,11 +187,13 @@ impl<'a> Foreign<'a> {
             self.step.progress.save_later(Event::NotDone { step: name.clone(), call: number });
         }
         self.step.written(written)?;
+        self.step.cross(Boundary::Intent).await;
 
         let outcome = match Instant::now() < call.deadline {
             true => timeout_at(call.deadline, send(call)).await.unwrap_or(CallOutcome::Lost),
             false => CallOutcome::NotDone,
         };
+        self.step.cross(Boundary::Call).await;
         match self.classify(outcome)? {
             Answer::Done(event, output) => self.finish(event).await.map(|()| Some(output)),
             Answer::NotDone => {
@@ -219,7 +221,10 @@ impl<'a> Foreign<'a> {
     }
 
     async fn finish(&self, event: Event) -> Result<(), StepError> {
-        self.step.record(event).await.map(|()| self.step.progress.end())
+        self.step.record(event).await?;
+        self.step.progress.end();
+        self.step.cross(Boundary::Recorded).await;
+        Ok(())
     }
 
     fn lost(&self) -> StepError {

@@ -8,7 +8,7 @@ use tower::BoxError;
 
 use super::{StepError, StepErrorKind};
 use crate::engine::lifecycle::{self, Fault, Parking};
-use crate::engine::{AlertKind, Begun, Progress, describe, within};
+use crate::engine::{AlertKind, Begun, Boundary, Progress, describe, within};
 use crate::format::ParkCause;
 use crate::format::history::{self, Event, Step};
 use crate::store::{Guard, HistoryChange, StoreError, Update};
@@ -42,12 +42,21 @@ impl Recorder<'_> {
         Ok(reached)
     }
 
-    /// New work begins only once every recorded step has been understood. A renamed step never is, so its work is
-    /// not done again under the new name.
-    pub(super) fn begin(&self) -> Result<(), StepError> {
+    /// A step that could not be recorded must not begin.
+    pub(super) fn check_room(&self) -> Result<(), StepError> {
         if self.progress.history_len() >= HISTORY_LIMIT {
             return Err(self.park(ParkCause::StepNotRecordable, "the record's steps take more than 8 MiB"));
         }
+        Ok(())
+    }
+
+    pub(super) fn cross(&self, boundary: Boundary) -> impl Future<Output = ()> {
+        self.progress.cross(&self.name, boundary)
+    }
+
+    /// New work begins only once every recorded step has been understood. A renamed step never is, so its work is
+    /// not done again under the new name.
+    pub(super) fn begin(&self) -> Result<(), StepError> {
         match self.progress.begin() {
             Begun::Yes => Ok(()),
             Begun::Stopped => Err(self.error(StepErrorKind::Stopped, None)),
@@ -60,6 +69,8 @@ impl Recorder<'_> {
     /// Like `begin`, but first gives the handler's other branches time to reach their recorded steps.
     pub(super) async fn begin_beside_others(&self) -> Result<(), StepError> {
         within(|| self.progress.owner.engine.settings.store_timeout, pin!(self.progress.caught_up())).await;
+        self.cross(Boundary::Begin).await;
+        self.check_room()?;
         self.begin()
     }
 
@@ -114,9 +125,13 @@ impl Recorder<'_> {
     pub(super) fn written(&self, result: Result<bool, StoreError>) -> Result<(), StepError> {
         match result {
             Ok(true) => Ok(()),
-            Ok(false) => Err(self.stop(Fault::Fenced, StepErrorKind::Fenced)),
+            Ok(false) => Err(self.fenced()),
             Err(error) => Err(self.failed(error)),
         }
+    }
+
+    pub(super) fn fenced(&self) -> StepError {
+        self.stop(Fault::Fenced, StepErrorKind::Fenced)
     }
 
     pub(super) fn failed(&self, source: impl Into<BoxError>) -> StepError {

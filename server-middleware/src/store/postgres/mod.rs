@@ -5,6 +5,7 @@ mod lane;
 mod link;
 mod scan;
 mod timestamp;
+mod within;
 
 use std::any::Any;
 use std::fmt;
@@ -15,7 +16,7 @@ use async_trait::async_trait;
 use onceward_storage::postgres::Schema;
 pub use onceward_storage::postgres::SchemaError;
 use onceward_storage::queue::{Queue, Size};
-use sqlx::{PgConnection, PgPool};
+use sqlx::PgPool;
 use tokio::sync::oneshot;
 
 use self::batch::{Answer, Call};
@@ -67,21 +68,6 @@ impl PostgresStore {
 
     pub(crate) fn pool(&self) -> &PgPool {
         &self.0.pool
-    }
-
-    /// Makes an update inside a transaction that the caller commits, and makes that commit durable.
-    pub(crate) async fn update_within(
-        &self,
-        tx: &mut PgConnection,
-        update: Update,
-    ) -> Result<bool, StoreError> {
-        let (call, mut patience) = (Call::Update(update), Patience::default());
-        loop {
-            match batch::run(tx, &[&call]).await.map_err(StoreError::refused)?.pop() {
-                Some(Answer::Updated(updated)) => return Ok(updated),
-                _ => patience.wait().await,
-            }
-        }
     }
 
     async fn call(&self, mut call: Call) -> Result<Answer, StoreError> {
