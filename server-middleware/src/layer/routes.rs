@@ -33,7 +33,16 @@ pub(super) struct Route {
 #[derive(Clone)]
 pub(super) struct Routes {
     usual: Arc<Route>,
-    overrides: Vec<(Method, matchit::Router<Arc<Route>>)>,
+    /// Those with a catch-all come last.
+    overrides: Vec<Overrides>,
+}
+
+#[derive(Clone)]
+struct Overrides {
+    method: Method,
+    catch_all: bool,
+    /// Each with its path as it was given.
+    paths: matchit::Router<(String, Arc<Route>)>,
 }
 
 impl IdempotencyLayer {
@@ -42,17 +51,28 @@ impl IdempotencyLayer {
     }
 
     /// Gives one route another policy. `path` is the full path, under any `nest`, in axum's syntax: `/payments/{id}/refund`.
+    ///
+    /// `/payments/{id}` does not cover a route of its own at `/payments/batch`, and `/payments/{*rest}` does. Only
+    /// a layer that was given to axum's `layer` or `route_layer` can tell; elsewhere, override both.
     pub fn route(mut self, method: Method, path: &str, policy: Policy) -> Result<Self, InvalidSetting> {
         InvalidSetting::unless(!method.is_safe(), "route", "safe methods always pass through")?;
         InvalidSetting::unless(path.starts_with('/'), "route", "the path must start with a slash")?;
-        InvalidSetting::unless(!path.contains("/:"), "route", "write a path's parameters as {name}")?;
+        InvalidSetting::unless(
+            !path.contains("/:") && !path.contains("/*"),
+            "route",
+            "write a path's parameters as {name} or {*name}",
+        )?;
         let routes = Arc::make_mut(&mut self.0);
         let route = Route::new(routes.usual.front.clone(), policy.checked()?);
-        let at = routes.overrides.iter().position(|(known, _)| *known == method).unwrap_or_else(|| {
-            routes.overrides.push((method, matchit::Router::new()));
-            routes.overrides.len() - 1
+        let (overrides, catch_all) = (&mut routes.overrides, path.contains("{*"));
+        let at = overrides.iter().position(|it| it.method == method && it.catch_all == catch_all);
+        let at = at.unwrap_or_else(|| {
+            let at = if catch_all { overrides.len() } else { 0 };
+            overrides.insert(at, Overrides { method, catch_all, paths: matchit::Router::new() });
+            at
         });
-        routes.overrides[at].1.insert(path, route).map_err(|error| InvalidSetting::new("route", error))?;
+        let inserted = overrides[at].paths.insert(path, (path.to_owned(), route));
+        inserted.map_err(|error| InvalidSetting::new("route", error))?;
         Ok(self)
     }
 }
@@ -72,11 +92,28 @@ impl Route {
 
 impl Routes {
     pub(super) fn select(&self, request: &Parts) -> &Arc<Route> {
-        let paths = self.overrides.iter().find(|(method, _)| *method == request.method);
-        paths
-            .and_then(|(_, paths)| paths.at(original_uri(request).path()).ok())
-            .map_or(&self.usual, |found| found.value)
+        let of_method = self.overrides.iter().filter(|it| it.method == request.method);
+        let mut found =
+            of_method.filter_map(|it| Some(it.paths.at(original_uri(request).path()).ok()?.value));
+        found.find(|(path, _)| !went_elsewhere(request, path)).map_or(&self.usual, |(_, route)| route)
     }
+}
+
+/// Whether the router chose a route with fixed text where `path` has a parameter. That is another handler, which
+/// may not be safe under this one's policy.
+fn went_elsewhere(request: &Parts, path: &str) -> bool {
+    let mut segments = path.split('/').zip(matched_path(request).unwrap_or(path).split('/'));
+    segments.any(|(ours, routed)| ours.contains('{') && !ours.contains("{*") && !routed.contains('{'))
+}
+
+#[cfg(feature = "axum")]
+fn matched_path(request: &Parts) -> Option<&str> {
+    request.extensions.get().map(axum::extract::MatchedPath::as_str)
+}
+
+#[cfg(not(feature = "axum"))]
+fn matched_path(_: &Parts) -> Option<&str> {
+    None
 }
 
 impl<S> Layer<S> for IdempotencyLayer {
