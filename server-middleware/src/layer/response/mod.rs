@@ -166,6 +166,10 @@ async fn give_up(attempt: Attempt, standing: &Standing, report: Report) -> Probl
         (attempt.owner.head.terms.recovers(), Box::pin(attempt.settle(&ending, Bytes::new())).await);
     match ending {
         _ if recovers && standing.fault == Some(Fault::Fenced) => Problem::in_progress(Duration::ZERO),
+        // After a failed step, what fenced it may be its own commit, whose answer was lost.
+        Ending::Pending(_) if settled == Settled::Fenced && standing.fault.is_none() => {
+            Problem::in_progress(Duration::ZERO)
+        }
         Ending::Parked(_) if recovers && settled == Settled::Fenced => Problem::in_progress(Duration::ZERO),
         Ending::Pending(Some(until)) => Problem::in_progress(until.since(now)),
         Ending::Pending(None) => ProblemCode::AttemptFailed.into(),
