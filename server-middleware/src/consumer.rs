@@ -175,6 +175,7 @@ impl Consumer {
             request: request::label_only("message", key.as_str()),
             age: None,
             patience: Duration::ZERO,
+            caller: None,
         };
         match self.engine.admit(&intake).await {
             Ok(Admission::Run(attempt)) => {

@@ -71,7 +71,7 @@ impl Idempotency {
         Ok(IdempotencyLayer::new(self.front.clone(), policy.checked()?))
     }
 
-    /// Stops the workers, answers new keys `store-unavailable`, and waits until every running handler is settled.
+    /// Stops the workers, answers every key `store-unavailable`, and waits until every running handler is settled.
     ///
     /// Call it once the server has stopped, since handlers outlive their connections. It may take as long as the
     /// run limit, so bound it by the time that the process has left.

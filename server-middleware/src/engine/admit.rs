@@ -1,6 +1,6 @@
 //! From a key to an attempt, or to the reason why there is none.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -25,6 +25,8 @@ pub(crate) struct Intake {
     pub(crate) age: Option<Duration>,
     /// How long to wait for another attempt's result.
     pub(crate) patience: Duration,
+    /// Dies when the caller leaves, which ends that wait.
+    pub(crate) caller: Option<Weak<()>>,
 }
 
 #[expect(
@@ -73,26 +75,29 @@ impl Engine {
     pub(crate) async fn admit_uncounted(self: &Arc<Self>, intake: &Intake) -> Result<Admission, StoreError> {
         self.start_workers();
         let began = Instant::now();
-        let (mut asked, mut tries) = (began, 0);
+        let (mut asked, mut polls, mut lost_races) = (began, 0, 0);
         loop {
             let busy =
                 self.activity.begin().ok_or_else(|| StoreError::refused("this node is shutting down"))?;
             let admission = self.try_admit(intake, busy, asked).await;
             let admission =
                 admission.inspect_err(|error| self.records.report(error, Some(&intake.scope), &intake.id))?;
+            let is_patient = || !intake.patience.is_zero() && began.elapsed() < intake.patience;
             match admission {
-                Some(Admission::InProgress(_))
-                    if !intake.patience.is_zero() && began.elapsed() < intake.patience =>
-                {
-                    let pause = backoff(Duration::from_millis(5), Duration::from_millis(200), tries);
+                Some(Admission::InProgress(_)) | None if is_patient() => {
+                    let pause = backoff(Duration::from_millis(5), Duration::from_millis(200), polls);
                     tokio::time::sleep_until((Instant::now() + pause).min(began + intake.patience)).await;
+                    if intake.caller.as_ref().is_some_and(|caller| caller.strong_count() == 0) {
+                        return Ok(Admission::InProgress(Duration::ZERO));
+                    }
+                    polls += 1;
                 }
                 Some(admission) => return Ok(admission),
                 // Each lost race is another request's progress.
-                None if tries >= 3 => return Ok(Admission::InProgress(Duration::ZERO)),
-                None => {}
+                None if lost_races >= 3 => return Ok(Admission::InProgress(Duration::ZERO)),
+                None => lost_races += 1,
             }
-            (asked, tries) = (Instant::now(), tries + 1);
+            asked = Instant::now();
         }
     }
 

@@ -52,7 +52,7 @@ pub(super) fn intake(
         ),
         false => request::label_only(request.method.as_str(), uri.path()),
     };
-    Ok(Intake { id, scope, fingerprint, terms, request: kept, age, patience: policy.patience })
+    Ok(Intake { id, scope, fingerprint, terms, request: kept, age, patience: policy.patience, caller: None })
 }
 
 fn one_off_key() -> Key {

@@ -63,7 +63,9 @@ where
     // Until the claim, a caller that leaves cancels the request, and nothing is lost.
     let signals = &route.front.engine.signals;
     Ok(match read_and_plan(&route, &parts, body).await {
-        Ok((Plan::Claim(intake, key), body)) => {
+        Ok((Plan::Claim(mut intake, key), body)) => {
+            let caller = (!intake.patience.is_zero()).then(Arc::default);
+            intake.caller = caller.as_ref().map(Arc::downgrade);
             let span = tracing::info_span!("idempotency", key = intake.id.key(), onceward.result = Empty);
             Detach::new(claim(route, inner, Request::from_parts(parts, body), intake, key).instrument(span))
                 .await
