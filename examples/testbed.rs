@@ -7,28 +7,32 @@
 //!
 //! The handler counts its runs, which `GET /count` gives. Query parameters make it sleep (`sleep_ms=N`), panic
 //! (`panic=1`), answer with a status (`status=N`), with N bytes (`resp_bytes=N`) or with N slow lines (`stream=N`),
-//! add headers (`cookies=1`, `links=1`), or mark its response as not done (`not_done=1`).
+//! add headers (`cookies=1`, `links=1`), or mark its response as not done (`not_done=1`). With `gate=N` it waits
+//! until `PUT /gate/N`, or a higher number, lets it go on.
 
 use std::collections::HashMap;
 use std::convert::Infallible;
+use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::time::Duration;
 
 use axum::Router;
 use axum::body::{Body, Bytes};
-use axum::extract::{DefaultBodyLimit, Query};
+use axum::extract::{DefaultBodyLimit, Path, Query};
 use axum::middleware::map_request;
 use axum::response::{IntoResponse, Response};
-use axum::routing::{any, get};
+use axum::routing::{any, get, put};
 use clap::Parser;
 use futures_util::{StreamExt, stream};
 use http::header::{CONTENT_TYPE, LINK, SET_COOKIE};
 use http::{HeaderValue, StatusCode};
 use onceward_examples::{identity, server, stores};
 use onceward_server::{Idempotency, Mark, Policy};
+use tokio::sync::watch;
 use tower::BoxError;
 
 static RUNS: AtomicU64 = AtomicU64::new(0);
+static GATE: LazyLock<watch::Sender<u64>> = LazyLock::new(Default::default);
 
 #[derive(Parser)]
 #[command(about = "A server for trying the layer from outside")]
@@ -71,6 +75,7 @@ async fn main() -> Result<(), BoxError> {
         .merge(pay("/again/pay", Policy::resumable())?)
         .layer(DefaultBodyLimit::disable())
         .layer(map_request(identity::authenticate))
+        .route("/gate/{number}", put(async |Path(number)| _ = GATE.send_replace(number)))
         .route("/count", get(async || RUNS.load(SeqCst).to_string()));
     Ok(server::serve(options.port, app).await?)
 }
@@ -92,6 +97,9 @@ async fn pay(Query(query): Query<HashMap<String, String>>, _body: Bytes) -> Resp
     let is_set = |name| number(name) == Some(1);
     if let Some(millis) = number("sleep_ms") {
         tokio::time::sleep(Duration::from_millis(millis)).await;
+    }
+    if let Some(gate) = number("gate") {
+        _ = GATE.subscribe().wait_for(|open| *open >= gate).await;
     }
     assert!(!is_set("panic"), "the request asked for a panic");
 
