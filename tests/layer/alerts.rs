@@ -1,0 +1,68 @@
+//! The hook for alerts.
+
+use std::sync::mpsc;
+
+use futures_util::FutureExt;
+
+use crate::rig::*;
+
+#[tokio::test]
+async fn an_alert_names_its_record_and_its_cause() {
+    let site = Site::memory();
+    let node = site.node();
+    node.app(Policy::plain()).send(post("k").answered(axum::Extension(ServiceError))).await;
+    let alert = node.alert(AlertKind::Parked(ParkCause::HandlerFailed)).await;
+    assert_eq!(
+        (alert.namespace, alert.scope.unwrap(), alert.key.unwrap()),
+        (site.namespace, "acct".into(), "k".into())
+    );
+    assert_eq!(alert.detail, "the ledger's socket closed");
+}
+
+#[tokio::test]
+async fn a_hook_that_blocks_delays_no_request_and_a_drain_waits_for_it() {
+    let ((unblock, blocked), (tell, heard)) = (mpsc::channel::<()>(), mpsc::channel());
+    let node = Site::memory().node_with(|it| {
+        it.on_alert(move |alert| {
+            _ = blocked.recv();
+            tell.send(alert.key.unwrap()).unwrap();
+        })
+    });
+    let (app, keys) = (node.app(Policy::plain()), ["a", "b", "c"]);
+    for key in keys {
+        app.send(post(key).answered(status(500))).await.is("500 unknown");
+    }
+    assert!(node.idempotency.drain().now_or_never().is_none());
+    drop(unblock);
+    node.idempotency.drain().await;
+    assert_eq!(heard.try_iter().collect::<Vec<_>>(), keys);
+}
+
+#[tokio::test]
+async fn a_hook_that_panics_gets_the_next_alert_and_may_spawn() {
+    let (tell, mut heard) = tokio::sync::mpsc::unbounded_channel();
+    let node = Site::memory().node_with(|it| {
+        it.on_alert(move |alert| {
+            let (tell, key) = (tell.clone(), alert.key.unwrap());
+            assert_ne!(key, "a", "the test asked for a panic");
+            tokio::spawn(async move { tell.send(key) });
+        })
+    });
+    let app = node.app(Policy::plain());
+    for key in ["a", "b"] {
+        app.send(post(key).answered(status(500))).await.is("500 unknown");
+    }
+    assert_eq!(onceward_harness::until_some("the alert", async || heard.try_recv().ok()).await, "b");
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_outage_raises_one_alert_in_ten_seconds() {
+    let node = Site::memory().node();
+    let app = node.app(Policy::plain());
+    node.link.fail(Op::Claim, Fault::Refuse);
+    for _ in 0..25 {
+        app.send(post("k")).await.is("503 store-unavailable");
+        tokio::time::sleep(SECOND).await;
+    }
+    assert_eq!(node.last_alerts().await, [AlertKind::StoreUnavailable; 3]);
+}
