@@ -10,7 +10,10 @@ macro_rules! pages {
 }
 
 pages! {
+    architecture "docs/architecture.md"
+    contract "docs/contract.md"
     data "docs/data.md"
+    getting_started "docs/getting-started.md"
     postgres "docs/postgres.md"
     readme "README.md"
     rollout "docs/rollout.md"
