@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use clap::{Args, Parser};
 use onceward_client::{BoxError, Client, Error, Response, SqliteJournal, Url};
+use onceward_examples::errors::with_causes;
 
 const FINAL: u8 = 0;
 const FAILED: u8 = 1;
@@ -113,7 +114,6 @@ fn report(result: Result<Response, Error>) -> u8 {
 }
 
 fn complain(error: &(dyn std::error::Error + 'static), status: u8) -> u8 {
-    let causes = std::iter::successors(Some(error), |error| error.source());
-    eprintln!("send: {}", causes.map(ToString::to_string).collect::<Vec<_>>().join(": "));
+    eprintln!("send: {}", with_causes(error));
     status
 }

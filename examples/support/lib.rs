@@ -1,5 +1,6 @@
 //! What the examples share.
 
+pub mod errors;
 pub mod identity;
 pub mod provider;
 pub mod proxy;
