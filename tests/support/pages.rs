@@ -12,6 +12,7 @@ macro_rules! pages {
 pages! {
     architecture "docs/architecture.md"
     contract "docs/contract.md"
+    client "docs/client.md"
     data "docs/data.md"
     getting_started "docs/getting-started.md"
     postgres "docs/postgres.md"

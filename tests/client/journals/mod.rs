@@ -1,0 +1,5 @@
+mod conformance;
+mod formats;
+mod postgres;
+mod sqlite;
+mod unreliable;
