@@ -171,7 +171,7 @@ impl ClientBuilder {
     }
 
     /// Limits retries, over any ten seconds and all clones, to `per_second` plus `ratio` for each call;
-    /// 10 and 0.2 unless set.
+    /// 10 and 0.2 unless set. A ratio below 1 is rounded down to one retry in a whole number of calls.
     pub fn retry_budget(mut self, per_second: u32, ratio: f32) -> Self {
         self.retry.budget = (per_second, ratio);
         self

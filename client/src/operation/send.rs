@@ -80,18 +80,19 @@ impl Shared {
             Ok(answered) => answered,
             Err(stopped) => return self.give_up(slot, turn, *stopped).await,
         };
-        match slot.finish(&turn, &response).await {
-            Ok(true) => {}
-            Ok(false) => {
-                let (cause, last_response) = (Cause::TakenUp, Some(response));
-                return self
-                    .give_up(slot, turn, Stopped { in_doubt: true, attempts, cause, last_response })
-                    .await;
-            }
+        let cause = match slot.finish(&turn, &response).await {
+            Ok(true) => return Ok(response),
+            Ok(false) => Cause::TakenUp,
+            // The API keeps no record of a refusal, so `resume` could yet be let through.
+            Err(error) if response.refused => Cause::Journal(error),
             // The entry stays unfinished, and a later resend under its key gets the same answer.
-            Err(error) => self.telemetry.journal_failed(&error),
-        }
-        Ok(response)
+            Err(error) => {
+                self.telemetry.journal_failed(&error);
+                return Ok(response);
+            }
+        };
+        self.give_up(slot, turn, Stopped { in_doubt: true, attempts, cause, last_response: Some(response) })
+            .await
     }
 
     async fn give_up(&self, slot: &Slot<'_>, turn: Turn, stopped: Stopped) -> Result<Response, Error> {

@@ -81,10 +81,16 @@ impl Settings {
             attempt_timeout: self.attempt_timeout.min(LONGEST),
             deadline: self.deadline.min(LONGEST),
             schedule: self.schedule.unwrap_or_else(|| full_jitter(first.min(LONGEST), max.min(LONGEST))),
-            budget: TpsBudget::new(Duration::from_secs(10), per_second, ratio),
+            budget: budget(per_second, ratio),
             horizon,
         })
     }
+}
+
+/// tower charges a whole number of calls for a retry, and left to itself would round 0.6 up to 1.
+fn budget(per_second: u32, ratio: f32) -> TpsBudget {
+    let ratio = if ratio < 1.0 { (ratio.recip().ceil() + 0.5).recip() } else { ratio };
+    TpsBudget::new(Duration::from_secs(10), per_second, ratio)
 }
 
 /// backon's own jitter only adds to each wait, which leaves callers bunched together.
