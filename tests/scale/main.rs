@@ -3,5 +3,7 @@
 mod load;
 mod records;
 mod shards;
+mod standby;
 #[cfg(feature = "redis")]
 mod valkey;
+mod workers;

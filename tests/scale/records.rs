@@ -12,10 +12,11 @@ use onceward_server::store::{
     Update,
 };
 
+pub(crate) const NAMESPACE: &str = "scale";
 pub(crate) const HOUR: Duration = Duration::from_secs(3600);
 
 pub(crate) fn namespace() -> Namespace {
-    Namespace::new("scale")
+    Namespace::new(NAMESPACE)
 }
 
 pub(crate) fn everything() -> Selection {
@@ -26,9 +27,14 @@ pub(crate) fn id_in(scope: &str, key: &str) -> RecordId {
     namespace().id(scope, &Key::new(key).unwrap())
 }
 
-/// The ids are spread over 50 scopes.
+/// The keys are spread over 50 scopes.
+pub(crate) fn scope_and_key(number: usize) -> (String, String) {
+    (format!("tenant-{}", number % 50), format!("key-{number}"))
+}
+
 pub(crate) fn id(number: usize) -> RecordId {
-    id_in(&format!("tenant-{}", number % 50), &format!("key-{number}"))
+    let (scope, key) = scope_and_key(number);
+    id_in(&scope, &key)
 }
 
 pub(crate) fn claim(id: &RecordId) -> Claim {

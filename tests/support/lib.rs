@@ -2,3 +2,4 @@
 
 #[cfg(doctest)]
 mod pages;
+pub mod shop;

@@ -2,6 +2,7 @@ mod growth;
 mod outage;
 mod places;
 mod routing;
+mod steps;
 
 use onceward_harness::{Database, Postgres};
 use onceward_server::store::{ShardBy, ShardError, ShardedStore};

@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use onceward_examples::proxy::Proxy;
 use onceward_harness::{Postgres, seed, until};
-use onceward_server::store::{Selection, ShardBy, ShardedStore, Store};
+use onceward_server::store::{Query, Selection, ShardBy, ShardedStore, Store};
 use sqlx::PgPool;
 
 use super::{assert_says, databases, open, pool};
@@ -23,7 +23,7 @@ async fn killing_a_shard_under_load_fails_only_its_keys_and_loses_none() {
         seen.settled.len() > 40 && seen.failed.iter().any(is_doomed)
     })
     .await;
-    assert!(!load.since(mark).won.iter().any(is_doomed));
+    assert!(!load.since(mark).ran.iter().any(is_doomed));
     fill(&store, (1_000_000..1_000_100).filter(|number| !is_doomed(number)), HOUR).await;
 
     doomed.restart();
@@ -69,4 +69,29 @@ async fn a_node_starts_without_a_dead_shard_and_checks_it_when_it_is_back() {
     assert_replayed(&right, 0..40).await;
     let there = (0..).map(id).find(|id| wrong.shard_of(id) == 1).unwrap();
     assert_says(wrong.claim(claim(&there)).await.unwrap_err(), "not a shard");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "waits for the reaper's rounds"]
+async fn workers_see_all_shards_and_past_a_dead_one() {
+    let mut doomed = Postgres::start();
+    let ([b, c], a) = (databases(), doomed.database());
+    let store = open([&a, &b, &c], ShardBy::Key).await.unwrap();
+    crate::workers::see_all_parts_and_past_a_dead_one(store, || doomed.crash()).await;
+}
+
+#[tokio::test]
+async fn a_shard_that_refuses_connections_is_passed_over_and_a_bad_cursor_is_not() {
+    let [a, b] = databases();
+    let store = open([&a, &b], ShardBy::Key).await.unwrap();
+    fill(&store, 0..40, HOUR).await;
+    let query = Query { selection: everything(), after: Some("\0\x01x".into()), limit: 10 };
+    assert_says(store.list(query).await.unwrap_err(), "cursor");
+
+    Postgres::shared().sql(&format!("drop database {} with (force)", a.name()));
+    let living = || (0..40).map(id).filter(|id| store.shard_of(id) == 1).collect();
+    // The first try may still meet the old connection.
+    for _ in 0..2 {
+        until("a list", async || list(&store, everything()).await == (living(), true)).await;
+    }
 }

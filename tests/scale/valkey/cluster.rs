@@ -35,8 +35,8 @@ async fn killing_a_primary_whose_replica_has_stalled_loses_nothing() {
     .await;
     until("the primary to take a claim", async || numbers_on(primary).iter().any(|&number| number >= mark))
         .await;
-    let (won, unreplicated) = (load.since(mark).won, numbers_on(primary));
-    assert!(!won.iter().any(|number| unreplicated.contains(number)), "a claim was acknowledged too early");
+    let (ran, unreplicated) = (load.since(mark).ran, numbers_on(primary));
+    assert!(!ran.iter().any(|number| unreplicated.contains(number)), "a claim was acknowledged too early");
 
     primary.kill();
     replica.process().resume();
@@ -103,4 +103,13 @@ async fn every_node_is_checked_at_the_start_and_a_dead_seed_is_passed_over() {
     cluster.nodes[5].kill();
     let store = RedisStore::options().open([5, 1].map(|node| cluster.nodes[node].url())).await.unwrap();
     assert_replayed(&store, numbers_on(&cluster.nodes[0])).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn workers_see_all_primaries_and_past_a_dead_one() {
+    let mut cluster = ValkeyCluster::start();
+    let store = open(&cluster.nodes[0]).await;
+    // Node 2 has the first bucket.
+    let kill = || [5, 2].into_iter().for_each(|node| cluster.nodes[node].kill());
+    crate::workers::see_all_parts_and_past_a_dead_one(store, kill).await;
 }
