@@ -61,7 +61,8 @@ fn charge(row: Entry, at: SystemTime) -> Result<Charge, BoxError> {
 
 /// Gives a parked step the receipt that it never got, so that the caller's retry goes on from there.
 fn resolution(proof: Proof<'_>) -> Option<Resolution> {
-    let Some(charge) = proof.charge else { return Some(Resolution::NotDone) };
+    // A call that made no charge is left to a person: its record does not name the order, which may be paid by now.
+    let charge = proof.charge?;
     let order =
         Order { reference: charge.intent.clone()?, amount: charge.amount.minor_units().try_into().ok()? };
     let receipt = Receipt { order, charge: provider::Charge::Approved(charge.id.clone()) };

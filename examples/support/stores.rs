@@ -20,7 +20,7 @@ pub async fn open(name: &str) -> Result<Arc<dyn Store>, BoxError> {
             Arc::new(PostgresStore::new(PgPool::connect(name).await?).await?)
         }
         #[cfg(feature = "redis")]
-        Some(("redis", _)) => Arc::new(onceward_server::store::RedisStore::new(name).await?),
+        Some(("redis" | "valkey", _)) => Arc::new(onceward_server::store::RedisStore::new(name).await?),
         _ => {
             return Err(
                 "the store must be `memory`, postgres:// URLs or, with `--features redis`, a redis:// URL"

@@ -14,7 +14,9 @@ async fn killing_a_primary_whose_standby_has_stalled_loses_nothing() {
     let [replication, address] = [(); 2].map(|()| Proxy::start(primary.address(), seed()).unwrap());
     let url = primary.database().url_at(address.address().port());
     let mut standby = primary.standby_through(replication.address().port());
-    [&mut primary, &mut standby].map(|server| server.configure("synchronous_standby_names", "standby"));
+    for server in [&mut primary, &mut standby] {
+        server.configure("synchronous_standby_names", "standby");
+    }
     let load = Load::start(PostgresStore::new(PgPool::connect(&url).await.unwrap()).await.unwrap());
     load.until("load", 0, |seen| seen.settled.len() > 500).await;
 

@@ -18,5 +18,6 @@ pages! {
     postgres "docs/postgres.md"
     readme "README.md"
     rollout "docs/rollout.md"
+    reconciliation "docs/reconciliation.md"
     stores "docs/stores.md"
 }

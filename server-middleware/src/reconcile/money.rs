@@ -78,7 +78,8 @@ fn minor_units(text: &str, decimals: usize) -> Result<u64, &'static str> {
         }
         _ => (text, ""),
     };
-    let groups: Vec<_> = whole.split(['.', ',', '\'', ' ', '\u{a0}', '\u{202f}']).collect();
+    let mark = whole.chars().find(|mark| ".,' \u{a0}\u{202f}".contains(*mark));
+    let groups: Vec<_> = whole.split(|other| Some(other) == mark).collect();
     let is_grouped = groups.len() == 1
         || groups[1..].iter().all(|group| matches!(group.len(), 2 | 3))
             && groups[groups.len() - 1].len() == 3;

@@ -29,6 +29,10 @@ pub enum StoreErrorKind {
     Unreadable,
 }
 
+#[derive(Debug, thiserror::Error)]
+#[error("the page's cursor is malformed")]
+pub(super) struct MalformedCursor;
+
 impl StoreError {
     /// Makes an error of this kind.
     pub fn new(kind: StoreErrorKind, source: impl Into<BoxError>) -> Self {
@@ -38,6 +42,11 @@ impl StoreError {
     /// What the error proves.
     pub fn kind(&self) -> StoreErrorKind {
         self.kind
+    }
+
+    #[cfg(any(feature = "postgres", feature = "redis"))]
+    pub(super) fn is_about_the_cursor(&self) -> bool {
+        self.source.is::<MalformedCursor>()
     }
 
     pub(crate) fn refused(source: impl Into<BoxError>) -> Self {

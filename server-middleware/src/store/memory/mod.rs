@@ -14,6 +14,7 @@ use parking_lot::{Mutex, MutexGuard};
 use tokio::time::Instant;
 
 use self::shard::Shard;
+use super::error::MalformedCursor;
 use super::{
     Claim, Claimed, HistoryChange, Page, Query, Record, RecordId, Selection, State, Store, StoreError,
     StoreErrorKind, Tally, Timestamp, Update,
@@ -153,7 +154,7 @@ impl Store for MemoryStore {
         let (first, mut after) = match query.after.as_deref() {
             None => (0, &[][..]),
             Some([shard, id @ ..]) if usize::from(*shard) < SHARDS => (*shard, id),
-            Some(_) => return Err(StoreError::refused("the page's cursor is malformed")),
+            Some(_) => return Err(StoreError::refused(MalformedCursor)),
         };
         for (number, shard) in (0..).zip(&self.0.shards).skip(first.into()) {
             let matching = |(id, _): (&RecordId, _)| (id.as_bytes() > after).then(|| id.clone());

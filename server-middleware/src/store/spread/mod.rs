@@ -11,7 +11,8 @@ use parking_lot::Mutex;
 use tokio::time::{Instant, timeout};
 
 pub(super) use self::hash::part_of;
-use super::{Page, Query, Selection, StoreError, StoreErrorKind, Tally};
+use super::error::MalformedCursor;
+use super::{Page, Query, Selection, StoreError, Tally};
 
 /// How long a part may take over one call. Two of these fit within the engine's 5 s.
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -22,7 +23,6 @@ const REST: Duration = Duration::from_secs(5);
 
 /// A share of a store's records.
 pub(super) trait Part: Sync {
-    /// Gives [`StoreErrorKind::Refused`] only for a malformed cursor.
     fn list(&self, query: Query) -> impl Future<Output = Result<Page, StoreError>> + Send;
     fn count(&self, selection: Selection) -> impl Future<Output = Result<Tally, StoreError>> + Send;
     fn reap(&self, limit: usize) -> impl Future<Output = Result<usize, StoreError>> + Send;
@@ -60,17 +60,16 @@ impl Server {
     }
 }
 
-pub(super) fn malformed_cursor() -> StoreError {
-    StoreError::refused("the page's cursor is malformed")
-}
-
 /// Goes through the parts in turn. A cursor is a part's number, and then that part's own cursor.
 pub(super) async fn list(parts: &[impl Part], query: Query) -> Result<Page, StoreError> {
     let (mut at, mut after) = match query.after {
         None => (0, None),
         Some(mut cursor) => {
             let at = cursor.try_get_u16().ok().map(usize::from).filter(|&at| at < parts.len());
-            (at.ok_or_else(malformed_cursor)?, Some(cursor).filter(|rest| !rest.is_empty()))
+            (
+                at.ok_or_else(|| StoreError::refused(MalformedCursor))?,
+                Some(cursor).filter(|rest| !rest.is_empty()),
+            )
         }
     };
     let (start, mut page) = (Instant::now(), Page::default());
@@ -89,7 +88,7 @@ pub(super) async fn list(parts: &[impl Part], query: Query) -> Result<Page, Stor
                 page.ids.extend(found.ids);
                 after = found.next;
             }
-            Err(error) if error.kind() == StoreErrorKind::Refused => return Err(error),
+            Err(error) if error.is_about_the_cursor() => return Err(error),
             Err(error) => page.missed = Some(error),
         }
         at += usize::from(after.is_none());
