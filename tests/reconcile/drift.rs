@@ -157,6 +157,26 @@ async fn a_record_that_cannot_be_described_makes_the_result_incomplete() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn each_run_publishes_its_drift_and_whether_it_was_complete() {
+    let recorder = metrics_exporter_prometheus::PrometheusBuilder::new().build_recorder();
+    let _recording = metrics::set_default_local_recorder(&recorder);
+    let gauges = || {
+        let page = recorder.handle().render();
+        ["charged-twice", "incomplete"].map(|kind| {
+            let is_it =
+                |line: &&str| line.starts_with("onceward_reconciliation_drift") && line.contains(kind);
+            page.lines().find(is_it).unwrap().rsplit_once(' ').unwrap().1.to_owned()
+        })
+    };
+    let shop = shop();
+    shop.order("/park", "a", Approved).await;
+    _ = run(&shop.reconciliation(), shop.report().into_iter().chain([stray("x", "a")])).await;
+    assert_eq!(gauges(), ["1", "0"]);
+    _ = run(&Reconciliation::new(&shop.idempotency, |_| Ok([Payment::request("")])), []).await;
+    assert_eq!(gauges(), ["0", "1"]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn bad_rows_and_periods_are_refused() {
     let reconciliation = shop().reconciliation();
     let refusal = async |reconciliation: &Reconciliation, row: Result<Charge, &'static str>| {
@@ -170,6 +190,14 @@ async fn bad_rows_and_periods_are_refused() {
         let error = refusal(&reconciliation.clone().complete_for(period), Ok(stray("y", "b"))).await;
         assert!(error.to_string().contains("complete_for"), "{error}");
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_run_can_be_spawned() {
+    let reconciliation = shop().reconciliation();
+    let (summary, _) =
+        tokio::spawn(async move { run(&reconciliation, vec![stray("x", "a")]).await }).await.unwrap();
+    assert_eq!(summary.rows, 1);
 }
 
 #[tokio::test(start_paused = true)]

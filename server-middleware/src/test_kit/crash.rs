@@ -84,7 +84,8 @@ pub async fn crash_at_each_step<T, E: PartialEq + Debug>(
     mut effects: impl AsyncFnMut(&str) -> E,
 ) -> Result<Vec<Crash>, CrashFailure> {
     let undisturbed = Run::new(None);
-    let record = undisturbed.finish(&mut send).await.map_err(|problem| CrashFailure { crash: None, problem })?;
+    let record =
+        undisturbed.finish(&mut send).await.map_err(|problem| CrashFailure { crash: None, problem })?;
     if record.state != State::Finished {
         return Err(CrashFailure { crash: None, problem: unfinished(&record) });
     }
@@ -159,7 +160,10 @@ impl Run {
     }
 
     /// Sends until the record is at rest.
-    async fn finish<T>(self: &Arc<Self>, send: &mut impl AsyncFnMut(&str) -> T) -> Result<Inspection, String> {
+    async fn finish<T>(
+        self: &Arc<Self>,
+        send: &mut impl AsyncFnMut(&str) -> T,
+    ) -> Result<Inspection, String> {
         let mut sends = 0;
         loop {
             drop(WATCHER.scope(self.clone(), async { send(&self.key).await }).await);
