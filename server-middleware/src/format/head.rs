@@ -29,6 +29,19 @@ pub(crate) struct Terms {
     pub(crate) retry_window: Duration,
 }
 
+impl Terms {
+    /// For what a broker or a webhook's sender delivers again. Both times outlast their default redeliveries.
+    pub(crate) const REDELIVERED: Self = Self {
+        resumable: true,
+        one_off: false,
+        observed: false,
+        entity: false,
+        completable: false,
+        retention: Duration::from_hours(30 * 24),
+        retry_window: Duration::from_hours(7 * 24),
+    };
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Head {
     pub(crate) fingerprint: Fingerprint,

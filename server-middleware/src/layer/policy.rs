@@ -7,7 +7,6 @@ use http::{HeaderName, Method, StatusCode, header};
 
 use super::KeySource;
 use crate::InvalidSetting;
-use crate::consumer::{REDELIVERY_RETENTION, REDELIVERY_WINDOW};
 use crate::format::Terms;
 
 const HOUR: Duration = Duration::from_secs(3600);
@@ -87,12 +86,15 @@ impl Policy {
 
     /// A resumable route for webhooks. The event's id, from `webhook-id`, is its whole identity, and only a 2xx
     /// is replayed. It resumes for 7 days and is remembered for 30. Check signatures outside the layer.
+    ///
+    /// The path does not count, so endpoints that each need the same event must have different scopes.
     pub fn webhook() -> Self {
         let policy = Self::resumable()
             .key(KeySource::header(HeaderName::from_static("webhook-id")))
             .fingerprint_with(|_, _| [])
-            .retry_window(REDELIVERY_WINDOW)
-            .retention(REDELIVERY_RETENTION);
+            .key_required_when(|_| true)
+            .retry_window(Terms::REDELIVERED.retry_window)
+            .retention(Terms::REDELIVERED.retention);
         Self { only_success_is_final: true, ..policy }
     }
 
