@@ -33,6 +33,8 @@ pub use format::ParkCause;
 pub use idempotency::{Builder, Idempotency};
 #[cfg(feature = "axum")]
 pub use layer::NoOperation;
+#[cfg(feature = "utoipa")]
+pub use layer::OpenApiModifier;
 pub use layer::{
     Body, Completer, IdempotencyLayer, IdempotencyService, KeySource, Mark, Policy, Problem, ResponseFuture,
     Scope,

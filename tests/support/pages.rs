@@ -15,6 +15,8 @@ pages! {
     client "docs/client.md"
     data "docs/data.md"
     getting_started "docs/getting-started.md"
+    messages "docs/messages.md"
+    other_languages "docs/other-languages.md"
     postgres "docs/postgres.md"
     readme "README.md"
     rollout "docs/rollout.md"

@@ -10,6 +10,8 @@ mod detach;
 mod extract;
 #[cfg(all(feature = "axum", feature = "postgres"))]
 mod finish;
+#[cfg(feature = "utoipa")]
+mod openapi;
 mod policy;
 mod problem;
 mod request;
@@ -23,6 +25,8 @@ pub use body::Body;
 pub use completer::Completer;
 #[cfg(feature = "axum")]
 pub use extract::NoOperation;
+#[cfg(feature = "utoipa")]
+pub use openapi::OpenApiModifier;
 pub use policy::Policy;
 pub use problem::Problem;
 pub(crate) use problem::Render;
