@@ -248,3 +248,18 @@ fn at_most_16384_alerts_wait_for_a_slow_hook() {
     });
     assert_eq!(heard.load(SeqCst), 1 + 16_384);
 }
+
+#[test]
+fn at_most_16384_lost_claims_are_being_released_at_once() {
+    let node = Site::memory().node_with(|it| it.without_reaper());
+    let app = node.app(Policy::plain());
+    node.link.fail(Op::Claim, Fault::Detain);
+    node.link.fail(Op::Write, Fault::Hang);
+    within(64 * MIB, async {
+        for key in 0..16_400 {
+            app.send(post(key.to_string())).await.is("503 store-unavailable");
+        }
+        tokio::time::sleep(SECOND).await;
+    });
+    assert_eq!(node.link.calls(Op::Write), 16_384);
+}
