@@ -9,6 +9,7 @@ use std::task::Poll;
 use std::time::Duration;
 
 use bytes::Bytes;
+use http::header::TRANSFER_ENCODING;
 use http::response::Parts;
 use http::{HeaderMap, HeaderValue, Request, Response, StatusCode};
 pub use mark::Mark;
@@ -75,7 +76,9 @@ where
 }
 
 async fn gather_ready<R: AnyBody>(response: Response<R>, limit: usize) -> Result<Answer<R>, BoxError> {
-    let (parts, body) = response.into_parts();
+    let (mut parts, body) = response.into_parts();
+    // An upstream's framing. The body may leave here with a length, and hyper sends nothing that has both.
+    parts.headers.remove(TRANSFER_ENCODING);
     let (mut body, mut gathered) = (Box::pin(body), Gathered::default());
     // With no body to hold back, the head itself has to wait for the end.
     let is_bodiless = matches!(parts.status, StatusCode::NO_CONTENT | StatusCode::NOT_MODIFIED)
