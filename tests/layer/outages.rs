@@ -179,8 +179,9 @@ async fn postgres_falling_silent_costs_no_result_and_parks_no_claim() {
     let proxy = Proxy::start(Postgres::shared().address(), 0).unwrap();
     let site =
         Site::pooled(PgPool::connect_lazy(&Site::database().url_at(proxy.address().port())).unwrap()).await;
-    let node = site.node_with(|it| it.store_timeout(SECOND));
+    let node = site.node_with(|it| it.store_timeout(3 * SECOND));
     let (app, patient) = (node.app(Policy::plain()), site.node());
+    assert_eq!(patient.state("running").await, None);
     let held = app.hold(post("running")).await;
 
     proxy.stall();

@@ -17,12 +17,11 @@ async fn wait_behind(site: Site, response: impl axum::response::IntoResponse) ->
     until("the duplicates to ask again", async || node.link.calls(Op::Claim) > 8 * 5).await;
     // Lets all of them see the record as the first request leaves it, before any can change it.
     node.link.fail(Op::Claim, Fault::Hang);
-    held.answer(response).await;
+    until("the duplicates to stand still", async || node.link.hangs() == 8).await;
+    let is_released = held.answer(response).await.header("idempotency-outcome") == Some("not-done");
     node.link.fail(Op::Write, Fault::Hang);
-    let state = node.state("k").await;
     node.link.heal_only(Op::Claim);
-    until("the duplicates to race", async || state != Some(State::NotDone) || node.link.calls(Op::Write) > 8)
-        .await;
+    until("the duplicates to race", async || !is_released || node.link.hangs() == 16).await;
     node.link.heal();
     let mut gists: Vec<_> = join_all(duplicates).await.into_iter().map(|it| it.unwrap().gist()).collect();
     gists.sort();

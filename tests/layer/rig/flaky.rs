@@ -1,4 +1,5 @@
 use std::collections::HashMap;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
@@ -36,12 +37,19 @@ pub(crate) struct Flaky {
     store: Arc<dyn Store>,
     faults: watch::Sender<HashMap<Op, Fault>>,
     calls: Mutex<HashMap<Op, usize>>,
+    hangs: AtomicUsize,
     detained: Mutex<Option<Claim>>,
 }
 
 impl Flaky {
     pub(super) fn new(store: Arc<dyn Store>) -> Self {
-        Self { store, faults: Default::default(), calls: Mutex::default(), detained: Mutex::default() }
+        Self {
+            store,
+            faults: Default::default(),
+            calls: Mutex::default(),
+            hangs: 0.into(),
+            detained: Mutex::default(),
+        }
     }
 
     pub(crate) fn fail(&self, op: Op, fault: Fault) {
@@ -61,6 +69,11 @@ impl Flaky {
         self.calls.lock().unwrap().get(&op).copied().unwrap_or_default()
     }
 
+    /// How many calls have been made to hang.
+    pub(crate) fn hangs(&self) -> usize {
+        self.hangs.load(SeqCst)
+    }
+
     pub(crate) async fn deliver(&self) {
         let claim = self.detained.lock().unwrap().take().unwrap();
         assert!(matches!(self.store.claim(claim).await, Ok(Claimed::Won(_))));
@@ -73,6 +86,7 @@ impl Flaky {
     ) -> Result<T, StoreError> {
         *self.calls.lock().unwrap().entry(op).or_default() += 1;
         let mut faults = self.faults.subscribe();
+        self.hangs.fetch_add(usize::from(faults.borrow().get(&op) == Some(&Fault::Hang)), SeqCst);
         let fault = faults.wait_for(|it| it.get(&op) != Some(&Fault::Hang)).await.unwrap().get(&op).copied();
         let lost = || Err(StoreError::new(StoreErrorKind::Unknown, "the test lost the answer"));
         match fault {
