@@ -9,9 +9,12 @@
 //! | resume a handler after a crash | [`Operation`], [`Completer`] |
 //! | handle messages, jobs or gRPC calls | [`Consumer`] |
 //! | deal with an unknown outcome | [`Alert`], [`Idempotency::resolve`] |
+//! | give whoever is on call a page for that | `Console`, behind the feature `console` |
 //! | check the records against a provider's report | `reconcile`, behind the feature of that name |
 //! | choose or write a store | [`store`] |
 
+#[cfg(feature = "console")]
+mod console;
 mod consumer;
 mod engine;
 mod fingerprint;
@@ -27,6 +30,8 @@ pub mod store;
 #[cfg(feature = "test-kit")]
 pub mod test_kit;
 
+#[cfg(feature = "console")]
+pub use console::{Console, Operator};
 pub use consumer::{Consumer, DeadLetter, Message, Verdict};
 pub use engine::{Alert, AlertKind};
 pub use format::ParkCause;

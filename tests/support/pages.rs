@@ -17,6 +17,7 @@ pages! {
     getting_started "docs/getting-started.md"
     messages "docs/messages.md"
     other_languages "docs/other-languages.md"
+    operations "docs/operations.md"
     postgres "docs/postgres.md"
     readme "README.md"
     rollout "docs/rollout.md"
