@@ -12,7 +12,7 @@ async fn parked(service: &Service) -> (BTreeSet<String>, bool) {
     let (mut keys, mut missing, mut after) = (BTreeSet::new(), false, Some(String::new()));
     while let Some(query) = after {
         let page = service.json(&format!("/api/records?state=parked{query}")).await;
-        for record in page["records"].as_array().unwrap() {
+        for record in page["records"].as_array().unwrap_or_else(|| panic!("{page}")) {
             assert!(keys.insert(record["key"].as_str().unwrap().to_owned()));
         }
         missing |= page["missing"][0].is_string();
