@@ -22,5 +22,6 @@ pages! {
     readme "README.md"
     rollout "docs/rollout.md"
     reconciliation "docs/reconciliation.md"
+    steps "docs/steps.md"
     stores "docs/stores.md"
 }

@@ -159,6 +159,10 @@ impl Progress {
         self.changed.notify_waiters();
     }
 
+    pub(crate) fn has_fault(&self) -> bool {
+        self.state.lock().fault.is_some()
+    }
+
     pub(crate) fn commit(&self, response: Bytes) {
         self.state.lock().committed = Some(response);
     }

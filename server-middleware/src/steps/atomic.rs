@@ -80,7 +80,7 @@ impl PgOperation {
     /// let debit = "update accounts set balance = balance - 5 where id = 1 and balance >= 5";
     /// let debited = op.atomic("debited", async |tx| {
     ///     let rows = sqlx::query(debit).execute(&mut *tx).await?.rows_affected();
-    ///     sqlx::Result::Ok(rows == 1) // `?` leaves the error's type open, so name it once.
+    ///     Ok::<_, sqlx::Error>(rows == 1) // `?` leaves the error's type open, so name it once.
     /// });
     /// if !debited.await? {
     ///     return Ok(StatusCode::PAYMENT_REQUIRED.into_response());
@@ -99,7 +99,7 @@ impl PgOperation {
         E: Into<BoxError>,
     {
         let progress = self.progress.clone();
-        let step = Recorder { progress: &progress, name: name.into() };
+        let step = Recorder::new(&progress, name.into());
         match step.reach()? {
             Reached::Recorded(output) => return Ok(output),
             Reached::Unfinished(recorded) if recorded.key.is_some() => {
@@ -130,7 +130,7 @@ impl PgOperation {
         work: impl AsyncFnOnce(&mut PgConnection) -> Result<(Option<(Bytes, Bytes)>, T), BoxError>,
     ) -> Result<T, StepError> {
         let progress = self.progress.clone();
-        let step = Recorder { progress: &progress, name: "finish".into() };
+        let step = Recorder::new(&progress, "finish".into());
         if progress.has_loose_steps() {
             return Err(step.stop(Fault::Failed, StepErrorKind::Stopped));
         }
@@ -179,7 +179,7 @@ impl PgOperation {
         let output = timeout(limit, transaction)
             .await
             .map_err(|_| step.failed("the transaction ran past its time limit"))??;
-        step.progress.end();
+        step.end();
         Ok(output)
     }
 }

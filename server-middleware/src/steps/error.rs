@@ -34,7 +34,7 @@ pub enum StepErrorKind {
     /// Another attempt has taken the record over.
     #[error("was fenced out")]
     Fenced,
-    /// Another step had failed, or the handler had ended.
+    /// Another step had failed or been cancelled, or the handler had ended.
     #[error("was not begun")]
     Stopped,
     /// The record's steps are not this handler's, or a name was used twice.

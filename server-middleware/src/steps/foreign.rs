@@ -52,7 +52,7 @@ impl Call {
 
 impl<'a> Foreign<'a> {
     pub(super) fn new(progress: &'a Progress, name: String) -> Self {
-        Self { step: Recorder { progress, name }, timeout: TIMEOUT }
+        Self { step: Recorder::new(progress, name), timeout: TIMEOUT }
     }
 
     /// How long the call may take: 30 s by default, and never more than the run limit.
@@ -222,7 +222,7 @@ impl<'a> Foreign<'a> {
 
     async fn finish(&self, event: Event) -> Result<(), StepError> {
         self.step.record(event).await?;
-        self.step.progress.end();
+        self.step.end();
         self.step.cross(Boundary::Recorded).await;
         Ok(())
     }

@@ -5,6 +5,8 @@ mod atomic;
 mod derived_key;
 mod error;
 mod foreign;
+#[cfg(all(doctest, feature = "axum", feature = "postgres"))]
+mod misuse;
 mod operation;
 mod recorder;
 

@@ -1,6 +1,7 @@
 //! What atomic and foreign steps share: skipping what is recorded, recording what is new, and failing.
 
 use std::pin::pin;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -20,6 +21,8 @@ const HISTORY_LIMIT: usize = 8 << 20;
 pub(super) struct Recorder<'a> {
     pub(super) progress: &'a Progress,
     pub(super) name: String,
+    /// It has begun, and not ended.
+    is_open: AtomicBool,
 }
 
 pub(super) enum Reached<T> {
@@ -27,7 +30,11 @@ pub(super) enum Reached<T> {
     Unfinished(Step),
 }
 
-impl Recorder<'_> {
+impl<'a> Recorder<'a> {
+    pub(super) fn new(progress: &'a Progress, name: String) -> Self {
+        Self { progress, name, is_open: AtomicBool::new(false) }
+    }
+
     pub(super) fn reach<T: DeserializeOwned>(&self) -> Result<Reached<T>, StepError> {
         let step = self.progress.reach(&self.name).ok_or_else(|| self.mismatch("the name is used twice"))?;
         let reached = match &step.output {
@@ -58,12 +65,20 @@ impl Recorder<'_> {
     /// not done again under the new name.
     pub(super) fn begin(&self) -> Result<(), StepError> {
         match self.progress.begin() {
-            Begun::Yes => Ok(()),
+            Begun::Yes => {
+                self.is_open.store(true, Relaxed);
+                Ok(())
+            }
             Begun::Stopped => Err(self.error(StepErrorKind::Stopped, None)),
             Begun::Behind(missed) => {
                 Err(self.mismatch(&format!("the record has the step {missed:?}, which was not reached")))
             }
         }
+    }
+
+    pub(super) fn end(&self) {
+        self.is_open.store(false, Relaxed);
+        self.progress.end();
     }
 
     /// Like `begin`, but first gives the handler's other branches time to reach their recorded steps.
@@ -161,5 +176,14 @@ impl Recorder<'_> {
 
     pub(super) fn error(&self, kind: StepErrorKind, source: Option<BoxError>) -> StepError {
         StepError { step: self.name.clone(), kind, source }
+    }
+}
+
+/// A step that is cancelled has failed. If later ones ran, no attempt could go back and recover it.
+impl Drop for Recorder<'_> {
+    fn drop(&mut self) {
+        if *self.is_open.get_mut() && !self.progress.has_fault() {
+            self.progress.fail(Fault::Failed);
+        }
     }
 }
