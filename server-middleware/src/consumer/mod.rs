@@ -19,7 +19,7 @@ pub use verdict::{DeadLetter, Verdict};
 
 use crate::engine::lifecycle::{Ending, Parking, Report};
 use crate::engine::signals::Reception;
-use crate::engine::{Admission, Attempt, Engine, Intake, Settled, describe};
+use crate::engine::{Admission, Attempt, Engine, Intake, Settled, describe, keep_watcher};
 use crate::format::Terms;
 use crate::{Idempotency, InvalidSetting, Operation, ParkCause, State};
 
@@ -98,7 +98,8 @@ impl Consumer {
         };
         let span = tracing::info_span!("consumer", key = intake.id.key());
         let handler = |operation| async { handler(operation).await.map_err(Into::into) };
-        let delivery = tokio::spawn(deliver(self.engine.clone(), intake, handler).instrument(span));
+        let delivery =
+            tokio::spawn(keep_watcher(deliver(self.engine.clone(), intake, handler).instrument(span)));
         delivery.await.unwrap_or(Verdict::Redeliver(PAUSE))
     }
 }

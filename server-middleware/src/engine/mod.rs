@@ -33,7 +33,7 @@ pub(crate) use settle::Settled;
 pub(crate) use takeover::Completion;
 #[cfg_attr(not(feature = "test-kit"), allow(unreachable_pub, reason = "the test kit exports it"))]
 pub use watcher::Boundary;
-pub(crate) use watcher::{WATCHER, Watcher};
+pub(crate) use watcher::{WATCHER, Watcher, keep_watcher};
 
 use self::activity::Activity;
 use self::leases::Leases;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use futures_util::future::BoxFuture;
+use futures_util::future::{BoxFuture, Either};
 
 use super::Owner;
 
@@ -42,4 +42,12 @@ pub(crate) trait Watcher: Send + Sync {
 
     /// Whether the attempt crashes here.
     fn crashes<'a>(&'a self, step: Option<&'a str>, boundary: Boundary) -> BoxFuture<'a, bool>;
+}
+
+/// Lets this task's watcher, if it has one, follow `work` into another task.
+pub(crate) fn keep_watcher<F: Future>(work: F) -> impl Future<Output = F::Output> {
+    match WATCHER.try_get() {
+        Ok(watcher) => Either::Left(WATCHER.scope(watcher, work)),
+        Err(_) => Either::Right(work),
+    }
 }
