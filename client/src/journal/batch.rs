@@ -1,17 +1,15 @@
 //! Shared commits: the writes that queued during one commit go into the next.
 
 use std::collections::HashSet;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use onceward_storage::queue::{Queue, Size};
-use tokio::sync::oneshot;
+use onceward_storage::queue::Size;
 
 use super::Swap;
 use super::error::source;
+use super::worker::{Reply, Worker};
 use crate::JournalError;
 
-const BATCH: Size = Size { items: 512, bytes: 8 << 20 };
 const NEW_ENTRIES: Size = Size { items: 100_000, bytes: 256 << 20 };
 /// Higher, so that new work cannot crowd out the recording of an answer.
 const CHANGES: Size = Size { items: 2 * NEW_ENTRIES.items, bytes: 2 * NEW_ENTRIES.bytes };
@@ -23,23 +21,21 @@ pub(super) trait Commit: Send + 'static {
     fn commit(&mut self, swaps: &[&Swap]) -> impl Future<Output = Result<Vec<i64>, JournalError>> + Send;
 }
 
-#[derive(Debug)]
 struct Write {
     swap: Swap,
     queued: Instant,
-    reply: oneshot::Sender<Result<bool, JournalError>>,
+    reply: Reply<bool>,
 }
 
-/// The writer is a task of its own, so a caller that is dropped cannot cut a commit short.
 #[derive(Debug)]
-pub(super) struct Writer(Arc<Queue<Write>>);
+pub(super) struct Writer(Worker<(Swap, Instant), bool>);
 
 impl Writer {
     pub(super) fn start(mut database: impl Commit) -> Self {
-        let writer = Self(Arc::new(Queue::new(BATCH)));
-        let queue = ClosedOnDrop(writer.0.clone());
-        tokio::spawn(async move {
-            while let Some(mut batch) = queue.0.next_batch().await {
+        Self(Worker::start(|batches| async move {
+            while let Some(batch) = batches.next().await {
+                let write = |((swap, queued), reply)| Write { swap, queued, reply };
+                let mut batch: Vec<_> = batch.into_iter().map(write).collect();
                 while !batch.is_empty() {
                     let mut seen = HashSet::with_capacity(batch.len());
                     let is_first = |it: &mut Write| seen.insert((it.swap.owner.clone(), it.swap.id.clone()));
@@ -49,35 +45,13 @@ impl Writer {
                     }
                 }
             }
-        });
-        writer
+        }))
     }
 
     pub(super) async fn swap(&self, swap: Swap) -> Result<bool, JournalError> {
-        let (reply, replied) = oneshot::channel();
         let bytes = swap.new.as_ref().map_or(0, |entry| entry.data.len());
         let limit = if swap.expected.is_none() { NEW_ENTRIES } else { CHANGES };
-        self.0.push(Write { swap, queued: Instant::now(), reply }, bytes, limit).map_err(|_| {
-            JournalError::Full(source("too many writes are waiting, or the runtime that opened it has ended"))
-        })?;
-        replied.await.unwrap_or_else(|_| Err(JournalError::Unconfirmed(source("its writer has stopped"))))
-    }
-}
-
-impl Drop for Writer {
-    fn drop(&mut self) {
-        self.0.close();
-    }
-}
-
-/// If the writer's runtime ends first, later writes fail instead of waiting for ever.
-struct ClosedOnDrop(Arc<Queue<Write>>);
-
-impl Drop for ClosedOnDrop {
-    fn drop(&mut self) {
-        use futures_util::FutureExt;
-        self.0.close();
-        while self.0.next_batch().now_or_never().flatten().is_some() {}
+        self.0.ask((swap, Instant::now()), bytes, limit).await
     }
 }
 

@@ -14,6 +14,8 @@ pub(crate) mod postgres;
 mod row;
 #[cfg(feature = "sqlite")]
 pub(crate) mod sqlite;
+#[cfg(any(feature = "sqlite", feature = "postgres"))]
+mod worker;
 
 use std::sync::Arc;
 use std::time::SystemTime;

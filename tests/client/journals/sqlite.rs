@@ -51,6 +51,20 @@ async fn not_done_is_not_claimed_while_the_entry_could_still_be_resumed() {
     }
 }
 
+#[test]
+fn a_journal_that_outlives_its_runtime_fails_instead_of_hanging() {
+    let (file, runtime) = (File::new(), || tokio::runtime::Runtime::new().unwrap());
+    let journal = runtime().block_on(file.open());
+    runtime().block_on(async {
+        let api = Api::start([created()]).await;
+        let client = api.client_on(journal);
+        for result in [pay(&client, "invoice").await, charge(&client).send().await] {
+            assert!(outcome(&result).contains("the runtime that opened it has ended"));
+        }
+        assert!(api.seen().is_empty());
+    });
+}
+
 #[tokio::test]
 async fn one_bad_write_fails_alone() {
     let (api, file) = (Api::start([created()]).await, File::new());

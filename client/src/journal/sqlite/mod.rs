@@ -1,10 +1,12 @@
 mod open;
+mod reader;
 
 use std::path::Path;
 use std::sync::Arc;
 use std::time::SystemTime;
 
 use async_trait::async_trait;
+use reader::Reader;
 use sqlx::query::QueryAs;
 use sqlx::sqlite::{SqliteArguments, SqliteRow};
 use sqlx::{Executor, FromRow, Sqlite, SqliteConnection, query_as};
@@ -12,7 +14,7 @@ use tokio::sync::Mutex;
 
 use super::batch::{Commit, Writer};
 use super::error::source;
-use super::row::{self, millis};
+use super::row::millis;
 use super::{Entry, Journal, Phase, Swap};
 use crate::JournalError;
 use crate::task::apart;
@@ -27,6 +29,7 @@ pub struct SqliteJournal(Arc<Inner>);
 #[derive(Debug)]
 struct Inner {
     writer: Writer,
+    reader: Reader,
     writing: Shared,
     /// Apart from the writer, so that no read waits for a sync.
     reading: Shared,
@@ -60,22 +63,15 @@ impl SqliteJournal {
         let writing = Shared::connect(&path).await?;
         open::prepare(&mut *writing.0.lock().await).await?;
         let reading = Shared::connect(&path).await?;
-        Ok(Self(Arc::new(Inner { writer: Writer::start(writing.clone()), writing, reading })))
+        let (writer, reader) = (Writer::start(writing.clone()), Reader::start(reading.clone()));
+        Ok(Self(Arc::new(Inner { writer, reader, writing, reading })))
     }
 }
 
 #[async_trait]
 impl Journal for SqliteJournal {
     async fn get(&self, owner: &str, id: &str) -> Result<Option<Entry>, JournalError> {
-        let sql =
-            "select revision, state, key, time_ms, data from onceward_journal where owner = ? and id = ?";
-        self.0
-            .reading
-            .rows(query_as(sql).bind(owner.to_owned()).bind(id.to_owned()))
-            .await?
-            .pop()
-            .map(row::entry)
-            .transpose()
+        self.0.reader.get(owner, id).await
     }
 
     async fn swap(&self, swap: Swap) -> Result<bool, JournalError> {
