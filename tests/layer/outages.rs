@@ -104,6 +104,20 @@ async fn a_claim_whose_reply_is_lost_is_released(site: Site) {
     assert_eq!(node.last_alerts().await, [AlertKind::StoreUnavailable]);
 }
 
+#[tokio::test(start_paused = true)]
+async fn a_lost_claim_promises_nothing_where_the_completer_may_follow() {
+    let site = Site::memory();
+    let (dying, survivor) = (site.node(), site.node());
+    dying.link.fail(Op::Claim, Fault::LoseReply);
+    dying.link.fail(Op::Write, Fault::Hang);
+    dying.app(Policy::resumable()).send(post("k")).await.is("503 store-unavailable pending");
+    dying.app(Policy::resumable().keep_no_request()).send(post("unkept")).await.is("503 store-unavailable");
+    dying.link.fail(Op::Claim, Fault::Refuse);
+    dying.app(Policy::resumable()).send(post("refused")).await.is("503 store-unavailable");
+    sleep(60 * SECOND).await;
+    assert_eq!(survivor.state("k").await, Some(State::Pending));
+}
+
 async fn a_claim_that_commits_late_is_released(site: Site) {
     let node = site.node();
     node.link.fail(Op::Claim, Fault::Detain);
@@ -138,7 +152,7 @@ async fn a_takeover_whose_reply_is_lost_is_released_to_where_it_was(site: Site) 
     {
         app.send(post(key).answered((mark, status(503)))).await;
         node.link.fail(Op::Write, Fault::LoseReply);
-        app.send(post(key)).await.is("503 store-unavailable");
+        app.send(post(key)).await.is("503 store-unavailable pending");
         node.link.heal();
         node.reaches(key, state).await;
         app.send(post(key)).await.is("201 final");

@@ -63,7 +63,7 @@ impl Reception {
 }
 
 impl Engine {
-    /// An error means that the handler has not run, and will not.
+    /// An error means that the handler has not run. A claim whose answer was lost may still reach the completer.
     pub(crate) async fn admit(self: &Arc<Self>, intake: &Intake) -> Result<Admission, StoreError> {
         let admission = self.admit_uncounted(intake).await;
         let reception = Reception::of(intake, &admission);

@@ -21,6 +21,7 @@ pub struct Problem {
     detail: Cow<'static, str>,
     retry_after: Duration,
     original: Option<(StatusCode, Outcome)>,
+    may_be_claimed: bool,
 }
 
 impl Problem {
@@ -38,6 +39,7 @@ impl Problem {
     pub fn outcome(&self) -> Option<Outcome> {
         match self.code {
             ProblemCode::AttemptFailed => Some(Outcome::Pending),
+            ProblemCode::StoreUnavailable if self.may_be_claimed => Some(Outcome::Pending),
             ProblemCode::OutcomeUnknown => Some(Outcome::Unknown),
             _ => self.original.map(|(_, outcome)| outcome),
         }
@@ -71,11 +73,24 @@ impl Problem {
     }
 
     pub(crate) fn with_detail(code: ProblemCode, detail: impl Into<Cow<'static, str>>) -> Self {
-        Self { code, detail: detail.into(), retry_after: Duration::ZERO, original: None }
+        Self {
+            code,
+            detail: detail.into(),
+            retry_after: Duration::ZERO,
+            original: None,
+            may_be_claimed: false,
+        }
     }
 
     pub(crate) fn in_progress(retry_after: Duration) -> Self {
         Self { retry_after, ..ProblemCode::InProgress.into() }
+    }
+
+    /// The store's answer was lost. If the claim landed and is never released, the completer does the work.
+    pub(crate) fn claim_in_doubt() -> Self {
+        let detail = "The store's answer was lost, so this request may yet be carried out. \
+                      Send it again with the same key.";
+        Self { may_be_claimed: true, ..Self::with_detail(ProblemCode::StoreUnavailable, detail) }
     }
 
     pub(crate) fn not_stored(status: StatusCode, outcome: Outcome) -> Self {

@@ -29,6 +29,7 @@ use super::{Body, Front, Problem};
 use crate::AlertKind;
 use crate::engine::signals::Reception;
 use crate::engine::{Admission, Intake};
+use crate::store::StoreErrorKind;
 
 /// On every request that has passed a layer, so that a second one on its way can tell.
 #[derive(Clone)]
@@ -124,6 +125,13 @@ where
         Ok(Admission::Parked) => ProblemCode::OutcomeUnknown.into(),
         Ok(Admission::Expired) => ProblemCode::KeyExpired.into(),
         Ok(Admission::Stranded) => ProblemCode::AttemptFailed.into(),
+        Err(error)
+            if error.kind() == StoreErrorKind::Unknown
+                && intake.terms.recovers()
+                && intake.terms.completable =>
+        {
+            Problem::claim_in_doubt()
+        }
         Err(_) => ProblemCode::StoreUnavailable.into(),
     };
     route.front.refuse(problem)
