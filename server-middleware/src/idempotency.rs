@@ -57,6 +57,7 @@ impl Idempotency {
             run_limit: Duration::from_secs(600),
             store_timeout: Duration::from_secs(5),
             reaper_interval: Some(Duration::from_secs(5)),
+            reminder_interval: Duration::from_secs(3600),
         };
         Builder { store: Arc::new(store), seal: Seal::default(), scope, settings, hook: None, render: None }
     }
@@ -117,6 +118,13 @@ impl Builder {
         self
     }
 
+    /// How often the reaper raises [`StillParked`](crate::AlertKind::StillParked) for each record that has been
+    /// parked at least this long: every hour by default.
+    pub fn reminder_interval(mut self, interval: Duration) -> Self {
+        self.settings.reminder_interval = interval;
+        self
+    }
+
     /// Runs no reaper here. Some other process with this store and namespace must run one.
     pub fn without_reaper(mut self) -> Self {
         self.settings.reaper_interval = None;
@@ -124,6 +132,8 @@ impl Builder {
     }
 
     /// Calls `hook` for each alert, in order, on a thread of its own. It may block, or spawn a task.
+    ///
+    /// An alert is lost if the process dies first. Only a parked record is announced again.
     pub fn on_alert(mut self, hook: impl FnMut(Alert) + Send + 'static) -> Self {
         self.hook = Some(Box::new(hook));
         self
@@ -158,7 +168,8 @@ impl Builder {
 
     /// Checks the settings, and starts the workers.
     pub fn build(self) -> Result<Idempotency, InvalidSetting> {
-        let Settings { namespace, lease, run_limit, store_timeout, reaper_interval } = &self.settings;
+        let Settings { namespace, lease, run_limit, store_timeout, reaper_interval, reminder_interval } =
+            &self.settings;
         InvalidSetting::unless(!namespace.trim().is_empty(), "namespace", "must not be blank")?;
         InvalidSetting::check_duration("lease", *lease)?;
         InvalidSetting::unless(
@@ -168,6 +179,7 @@ impl Builder {
         )?;
         InvalidSetting::check_duration("run_limit", *run_limit)?;
         InvalidSetting::check_duration("store_timeout", *store_timeout)?;
+        InvalidSetting::check_duration("reminder_interval", *reminder_interval)?;
         reaper_interval
             .map_or(Ok(()), |interval| InvalidSetting::check_duration("reaper_interval", interval))?;
         Ok(self.finish())

@@ -66,3 +66,18 @@ async fn an_outage_raises_one_alert_in_ten_seconds() {
     }
     assert_eq!(node.last_alerts().await, [AlertKind::StoreUnavailable; 3]);
 }
+
+#[tokio::test]
+async fn a_parked_record_whose_alert_was_lost_is_announced_again_and_again_by_another_node() {
+    let site = Site::memory();
+    let (dead, patient) = (site.node_with(|it| it.on_alert(drop)), site.node());
+    let survivor = site.node_with(|it| it.reminder_interval(Duration::from_millis(10)));
+    let app = dead.app(Policy::plain());
+    app.send(post("stored").answered(status(502))).await.is("502 unknown");
+    app.send(post("k").answered((Mark::Unknown, status(502)))).await.is("502 unknown");
+    for _ in 0..3 {
+        let alert = survivor.alert(AlertKind::StillParked).await;
+        assert_eq!((alert.scope.unwrap(), alert.key.unwrap()), ("acct".into(), "k".into()));
+    }
+    assert_eq!(patient.last_alerts().await, []);
+}

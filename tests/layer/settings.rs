@@ -25,6 +25,7 @@ fn a_bad_setting_of_the_service() {
         names("run_limit", builder().run_limit(bad).build());
         names("store_timeout", builder().store_timeout(bad).build());
         names("reaper_interval", builder().reaper_interval(bad).build());
+        names("reminder_interval", builder().reminder_interval(bad).build());
     }
 }
 

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::sync::mpsc::{SyncSender, sync_channel};
 
 use tokio::runtime::Handle;
+use tokio::sync::oneshot;
 
 use super::activity::{Activity, Busy};
 use super::signals::Signals;
@@ -39,6 +40,8 @@ pub struct Alert {
 pub enum AlertKind {
     /// A record was parked. It stays so until it is resolved.
     Parked(ParkCause),
+    /// A record is still parked. Every node with a reaper repeats this, hourly by default, until it is resolved.
+    StillParked,
     /// A plain route answered 408 or 5xx, which proves nothing. The answer is replayed, and can be resolved.
     UnknownOutcome,
     /// A handler has ended, and its result could not be written in time. The write is being retried.
@@ -57,8 +60,9 @@ pub enum AlertKind {
 
 impl AlertKind {
     /// One of each name.
-    pub(super) const ALL: [Self; 8] = [
+    pub(super) const ALL: [Self; 9] = [
         Self::Parked(ParkCause::Declared),
+        Self::StillParked,
         Self::UnknownOutcome,
         Self::WriteDelayed,
         Self::LateResult,
@@ -72,6 +76,7 @@ impl AlertKind {
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Parked(_) => "parked",
+            Self::StillParked => "still-parked",
             Self::UnknownOutcome => "unknown-outcome",
             Self::WriteDelayed => "write-delayed",
             Self::LateResult => "late-result",
@@ -92,9 +97,12 @@ impl fmt::Display for AlertKind {
     }
 }
 
+/// An alert on its way to the hook. The last two are dropped once the hook has returned.
+type Delivery = (Alert, Option<Handle>, Busy, Option<oneshot::Sender<()>>);
+
 pub(crate) struct Alerts {
     namespace: String,
-    hook: Option<SyncSender<(Alert, Option<Handle>, Busy)>>,
+    hook: Option<SyncSender<Delivery>>,
     activity: Arc<Activity>,
     signals: Arc<Signals>,
 }
@@ -108,9 +116,9 @@ impl Alerts {
         signals: Arc<Signals>,
     ) -> Self {
         let hook = hook.map(|mut hook| {
-            let (sender, alerts) = sync_channel::<(Alert, Option<Handle>, Busy)>(BACKLOG);
+            let (sender, alerts) = sync_channel::<Delivery>(BACKLOG);
             std::thread::spawn(move || {
-                for (alert, runtime, _busy) in alerts {
+                for (alert, runtime, _busy, _waiter) in alerts {
                     let _entered = runtime.as_ref().map(Handle::enter);
                     _ = catch_unwind(AssertUnwindSafe(|| hook(alert)));
                 }
@@ -121,6 +129,24 @@ impl Alerts {
     }
 
     pub(crate) fn raise(&self, kind: AlertKind, scope: Option<&str>, key: Option<&str>, detail: &str) {
+        self.send(kind, scope, key, detail, None);
+    }
+
+    /// Waits for the hook, so that many reminders cannot crowd a new alert out of the backlog.
+    pub(super) async fn remind(&self, scope: &str, key: &str, detail: &str) {
+        let (waiter, delivered) = oneshot::channel();
+        self.send(AlertKind::StillParked, Some(scope), Some(key), detail, Some(waiter));
+        _ = delivered.await;
+    }
+
+    fn send(
+        &self,
+        kind: AlertKind,
+        scope: Option<&str>,
+        key: Option<&str>,
+        detail: &str,
+        waiter: Option<oneshot::Sender<()>>,
+    ) {
         tracing::error!(alert = kind.as_str(), namespace = self.namespace, scope, key, detail, "{kind}");
         self.signals.alert(kind);
         let Some(hook) = &self.hook else { return };
@@ -131,7 +157,7 @@ impl Alerts {
             key: key.map(str::to_owned),
             detail: detail.to_owned(),
         };
-        if hook.try_send((alert, Handle::try_current().ok(), self.activity.extend())).is_err() {
+        if hook.try_send((alert, Handle::try_current().ok(), self.activity.extend(), waiter)).is_err() {
             tracing::error!("the alert hook is too far behind, and missed this alert");
         }
     }

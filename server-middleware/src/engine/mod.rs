@@ -48,6 +48,7 @@ pub(crate) struct Settings {
     pub(crate) run_limit: Duration,
     pub(crate) store_timeout: Duration,
     pub(crate) reaper_interval: Option<Duration>,
+    pub(crate) reminder_interval: Duration,
 }
 
 pub(crate) struct Engine {
@@ -97,6 +98,7 @@ impl Engine {
             tokio::spawn(leases::keep(Arc::downgrade(self), self.settings.lease));
             if let Some(interval) = self.settings.reaper_interval {
                 tokio::spawn(reaper::run(Arc::downgrade(self), interval));
+                tokio::spawn(reaper::remind(Arc::downgrade(self), self.settings.reminder_interval));
             }
         });
     }

@@ -32,6 +32,18 @@ pub(super) async fn run(engine: Weak<Engine>, interval: Duration) {
     }
 }
 
+/// A node can die between parking a record and its alert, so parked records are announced until they are resolved.
+///
+/// The first pass comes at a random moment, so that nodes that live shorter than the interval still make some.
+pub(super) async fn remind(engine: Weak<Engine>, interval: Duration) {
+    tokio::time::sleep(interval.mul_f64(rand::random())).await;
+    while let Some(engine) = engine.upgrade().filter(|engine| !engine.is_draining()) {
+        engine.sweep(State::Parked).await;
+        drop(engine);
+        tokio::time::sleep(interval).await;
+    }
+}
+
 impl Engine {
     /// Says whether more is left.
     async fn reap_until(&self, deadline: Instant) -> bool {
@@ -44,7 +56,7 @@ impl Engine {
         false
     }
 
-    /// Parks or releases the records in this state that are overdue.
+    /// Parks, releases or announces the records in this state that are overdue.
     pub(crate) async fn sweep(&self, state: State) {
         let ids = self.records.ids(Selection::Due(self.namespace, state));
         let visit = |id: Result<RecordId, StoreError>| async move {
@@ -59,11 +71,18 @@ impl Engine {
 
     async fn sweep_one(&self, id: &RecordId) -> Result<bool, StoreError> {
         let Some(record) = self.records.read(id).await? else { return Ok(false) };
-        let (head, _) = Head::decode(&record.head)?;
+        let (head, scope) = Head::decode(&record.head)?;
         match lifecycle::meet(&record, &head, &head.fingerprint) {
             Meeting::Park(cause) => self.park(id, &record, cause).await,
             Meeting::TakeOver if record.state == State::Running => {
                 self.release_lapsed(id, &record, &head, record.due).await
+            }
+            Meeting::Parked
+                if record.due + self.settings.reminder_interval <= record.now && !self.is_draining() =>
+            {
+                let detail = format!("parked {} s ago", record.now.since(record.due).as_secs());
+                self.alerts.remind(scope, id.key(), &detail).await;
+                Ok(false)
             }
             _ => Ok(false),
         }
