@@ -8,7 +8,7 @@ use std::time::Duration;
 use futures_util::{StreamExt, stream};
 use onceward_client::journal::Journal;
 use onceward_client::{
-    Client, Error, MemoryJournal, RequestBuilder, Resolution, Response, Resumed, SqliteJournal,
+    Client, Error, JournalError, MemoryJournal, RequestBuilder, Resolution, Response, Resumed, SqliteJournal,
 };
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
@@ -164,9 +164,15 @@ impl Caller {
     }
 
     async fn pay(&self, intent: &Intent) {
-        let request = self.request(intent);
-        let request = if intent.named { request.operation(intent.number) } else { request };
-        self.conclude(intent.number, request.send().await).await;
+        loop {
+            let request = self.request(intent);
+            let request = if intent.named { request.operation(intent.number) } else { request };
+            match request.send().await {
+                // The disk is too slow, and nothing was sent.
+                Err(Error::Journal(JournalError::Locked(_))) => {}
+                result => return self.conclude(intent.number, result).await,
+            }
+        }
     }
 
     /// Asks the journal by name, or a server by key.
@@ -196,7 +202,7 @@ impl Caller {
             },
             Err(Error::NotDone(_)) => Event::NotDone,
             Err(Error::Unknown(failure)) if failure.last_response().is_some_and(is_parked) => Event::Parked,
-            Err(Error::Unknown(_)) => Event::Unknown,
+            Err(Error::Unknown(_) | Error::Journal(JournalError::Locked(_))) => Event::Unknown,
             Err(error) => Event::Error(format!("{error:?}")),
         };
         self.remember(intent, &event);

@@ -14,11 +14,12 @@ use serde::{Deserialize, Serialize};
 use tower::BoxError;
 
 use super::Part;
+use crate::counter::{Counter, FINISH};
 use crate::evidence::{Entry, Ledger, Log};
 
 /// The amount that is declined.
 pub(super) const DECLINED: u64 = 1;
-/// The amount that always gets a 429. Any other does now and then.
+/// The amount that gets a 429 until the run is finishing. Any other does now and then.
 pub(super) const ALWAYS_BUSY: u64 = 2;
 const BUSY_CHANCE: f64 = 0.005;
 
@@ -54,6 +55,7 @@ pub(super) enum Answer {
 
 struct Provider {
     ledger: Log<Ledger>,
+    gate: Counter,
     random: fastrand::Rng,
     charges: u64,
     by_nonce: Recent<u64>,
@@ -63,6 +65,7 @@ struct Provider {
 pub(super) async fn run(part: &Part, port: u16) -> Result<(), BoxError> {
     let provider = Provider {
         ledger: Log::open(&part.folder, part.number)?,
+        gate: Counter::gate(&part.folder)?,
         random: fastrand::Rng::with_seed(part.settings.seed),
         charges: 0,
         by_nonce: Recent::default(),
@@ -80,6 +83,10 @@ pub(super) async fn run(part: &Part, port: u16) -> Result<(), BoxError> {
 }
 
 impl Provider {
+    fn is_busy(&mut self, amount: u64) -> bool {
+        (amount == ALWAYS_BUSY || self.random.f64() < BUSY_CHANCE) && self.gate.get() != FINISH
+    }
+
     fn receive(&mut self, call: Call) -> Answer {
         let earlier = self.by_nonce.get(&call.nonce).or_else(|| match &call.terms {
             Terms::Deduplicated { key } => self.by_key.get(key),
@@ -89,9 +96,7 @@ impl Provider {
         });
         let (entry, answer) = match earlier {
             Some(answer) => (Entry::Recovery, answer),
-            None if call.amount == ALWAYS_BUSY || self.random.f64() < BUSY_CHANCE => {
-                (Entry::Busy, Answer::Busy)
-            }
+            None if self.is_busy(call.amount) => (Entry::Busy, Answer::Busy),
             None if call.amount == DECLINED => (Entry::Declined, Answer::Result(None)),
             None => {
                 self.charges += 1;

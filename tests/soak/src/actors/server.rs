@@ -17,6 +17,7 @@ use super::handlers::{self, Gateway};
 use super::sabotage::Unfenced;
 use super::{ATTEMPT, Part, intent_in};
 use crate::Safeguard;
+use crate::counter::{Counter, FINISH};
 use crate::evidence::{Alert, Arrival, Log};
 
 pub(super) async fn run(part: &Part, port: u16, database: &str, provider: String) -> Result<(), BoxError> {
@@ -27,11 +28,14 @@ pub(super) async fn run(part: &Part, port: u16, database: &str, provider: String
         store if without == Some(Safeguard::Fence) => Arc::new(Unfenced(store)),
         store => Arc::new(store),
     };
+    // Reminders wait for the end of the run, so that the checker can tell them from the first alerts.
+    let is_finishing = Counter::gate(&part.folder)?.get() == FINISH;
     // The times are short, so that a pause of a second or two outlasts them.
     let idempotency = Idempotency::builder(store, identity::scope())
         .lease(Duration::from_secs(1))
         .store_timeout(Duration::from_secs(2))
         .reaper_interval(Duration::from_millis(500))
+        .reminder_interval(Duration::from_secs(if is_finishing { 1 } else { 86_400 }))
         .on_alert(move |it| {
             alerts.write(Alert { kind: it.kind.as_str().into(), key: it.key, detail: it.detail })
         })

@@ -31,8 +31,9 @@ pub(super) struct Record {
 pub(super) enum State {
     /// Running or pending.
     Unfinished,
-    /// Parked, or finished with an answer that proves nothing.
     Parked,
+    /// Finished with an answer that proves nothing.
+    Unknown,
     NotDone,
     Finished,
 }
@@ -75,6 +76,11 @@ impl Facts {
 
     pub(super) fn has_record(&self, state: State) -> bool {
         self.records.iter().any(|record| record.state == state)
+    }
+
+    /// Whether a record is left for a person to look into.
+    pub(super) fn is_in_doubt(&self) -> bool {
+        self.has_record(State::Parked) || self.has_record(State::Unknown)
     }
 
     pub(super) fn has_alert(&self, kinds: &[&str]) -> bool {

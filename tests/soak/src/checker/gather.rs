@@ -66,7 +66,8 @@ pub(super) async fn window(
     while let Some((key, state, response)) = rows.try_next().await? {
         let Some(intent) = keys.get(&key) else { continue };
         let state = match state {
-            2 | 3 => State::Parked,
+            2 => State::Parked,
+            3 => State::Unknown,
             4 => State::NotDone,
             5 => State::Finished,
             _ => State::Unfinished,

@@ -11,7 +11,7 @@ const EXAMPLES: u64 = 3;
 type Holds = fn(&Facts) -> bool;
 
 /// What is counted about the operations. One can be in several rows.
-const COUNTS: [(&str, Holds); 9] = [
+const COUNTS: [(&str, Holds); 12] = [
     ("met a fault", Facts::met_a_fault),
     ("charged", |facts| facts.charges().next().is_some()),
     ("answered final", |facts| facts.finals().next().is_some()),
@@ -21,6 +21,13 @@ const COUNTS: [(&str, Holds); 9] = [
     ("open when their caller was killed", |facts| facts.saw(|event| matches!(event, Event::Interrupted))),
     ("  unnamed, and never answered", |facts| !facts.is_answered()),
     ("parked", |facts| facts.has_record(State::Parked)),
+    ("  announced only by a reminder", |facts| {
+        facts.has_alert(&["still-parked"]) && !facts.has_alert(&["parked"])
+    }),
+    ("stored with an unknown outcome", |facts| facts.has_record(State::Unknown)),
+    ("  whose alert was lost", |facts| {
+        facts.has_record(State::Unknown) && !facts.has_alert(&["unknown-outcome"])
+    }),
 ];
 
 #[derive(Default)]

@@ -5,9 +5,6 @@ use serde::Deserialize;
 use super::facts::{Facts, State};
 use crate::evidence::{Entry, Event, Route};
 
-/// The alerts that come when a record is parked.
-pub(super) const PARKING_ALERTS: &[&str] = &["parked", "unknown-outcome"];
-
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Rule {
     ChargedTwice,
@@ -68,9 +65,11 @@ impl Rule {
             Self::Unfinished => !is_over_for_its_caller(facts) || !is_over_for_the_servers(facts),
             Self::ParkedNeedlessly => {
                 matches!(facts.begun(), Some((Route::Resend | Route::Ask, ..)))
-                    && (told_parked || facts.has_record(State::Parked) || facts.has_alert(PARKING_ALERTS))
+                    && (told_parked || facts.is_in_doubt() || facts.has_alert(&["parked"]))
             }
-            Self::ParkedSilently => facts.has_record(State::Parked) && !facts.has_alert(PARKING_ALERTS),
+            Self::ParkedSilently => {
+                facts.has_record(State::Parked) && !facts.has_alert(&["parked", "still-parked"])
+            }
             Self::Unexplained => {
                 facts.saw(|event| matches!(event, Event::Error(_)))
                     || facts.has_alert(&["record-unreadable", "step-mismatch", "misconfigured"])
@@ -99,7 +98,7 @@ fn is_kept(facts: &Facts, body: &str) -> bool {
     facts.records.iter().any(|record| match record.state {
         State::Finished => record.response.contains(body),
         State::Parked => !facts.has_steps(),
-        State::Unfinished | State::NotDone => false,
+        State::Unfinished | State::NotDone | State::Unknown => false,
     })
 }
 
@@ -115,5 +114,84 @@ fn is_over_for_its_caller(facts: &Facts) -> bool {
 fn is_over_for_the_servers(facts: &Facts) -> bool {
     let has_effect = facts.charges().next().is_some() || !facts.orders.is_empty();
     let is_whole = facts.has_record(State::Finished) && facts.orders.len() == facts.receipts.len();
-    !facts.has_record(State::Unfinished) && (!has_effect || is_whole || facts.has_record(State::Parked))
+    !facts.has_record(State::Unfinished) && (!has_effect || is_whole || facts.is_in_doubt())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::facts::Record;
+    use super::Rule::*;
+    use super::*;
+
+    const BODY: &str = r#"{"charge":7,"order":3,"serial":1}"#;
+
+    fn answer(body: &str) -> Event {
+        Event::Final { key: "k".into(), status: 201, body: body.into() }
+    }
+
+    fn begun(route: Route, named: bool) -> Event {
+        Event::Begun { route, amount: 500, named }
+    }
+
+    fn sent() -> Event {
+        Event::Sent { key: "k".into(), is_retry: false }
+    }
+
+    fn park(facts: &mut Facts, route: Route, alert: &str) {
+        (facts.history, facts.receipts) = (vec![begun(route, true), Event::Parked], vec![]);
+        (facts.records[0].state, facts.alerts) = (State::Parked, vec![alert.into()]);
+    }
+
+    /// Changes the evidence of a payment that went well, and gives the rules that it then breaks.
+    fn broken(change: impl FnOnce(&mut Facts)) -> Vec<Rule> {
+        let mut facts = Facts {
+            history: vec![begun(Route::Resend, true), sent(), answer(BODY)],
+            ledger: vec![Entry::Charged { charge: 7, amount: 500 }],
+            arrivals: vec![1],
+            orders: vec![3],
+            receipts: vec![(3, Some(7))],
+            records: vec![Record { state: State::Finished, response: BODY.into() }],
+            alerts: vec![],
+        };
+        change(&mut facts);
+        Rule::ALL.into_iter().filter(|rule| rule.is_broken_by(&facts)).collect()
+    }
+
+    #[test]
+    fn each_rule_catches_its_violation() {
+        assert_eq!(broken(|_| {}), []);
+        assert_eq!(broken(|it| it.ledger.push(it.ledger[0])), [ChargedTwice, FinalFalse]);
+        assert_eq!(broken(|it| it.orders.push(4)), [StepRepeated, FinalFalse, Unfinished]);
+        assert_eq!(broken(|it| it.ledger.clear()), [FinalFalse]);
+        assert_eq!(broken(|it| it.ledger[0] = Entry::Charged { charge: 7, amount: 5 }), [FinalFalse]);
+        assert_eq!(broken(|it| it.history.push(answer(&BODY.replace('1', "2")))), [FinalChanged]);
+        assert_eq!(broken(|it| it.records[0].response.clear()), [FinalChanged]);
+        assert_eq!(broken(|it| it.history[2] = Event::NotDone), [NotDoneHadEffect]);
+        assert_eq!(broken(|it| it.history[2] = Event::Unknown), [Unfinished]);
+        assert_eq!(broken(|it| it.records[0].state = State::Unfinished), [FinalChanged, Unfinished]);
+        assert_eq!(broken(|it| *it = Facts::default()), [Unfinished]);
+        assert_eq!(broken(|it| park(it, Route::Ask, "parked")), [ParkedNeedlessly]);
+        assert_eq!(broken(|it| park(it, Route::Park, "write-delayed")), [ParkedSilently]);
+        assert_eq!(broken(|it| park(it, Route::Park, "parked")), []);
+        assert_eq!(broken(|it| it.history.push(Event::Error("key reused".into()))), [Unexplained]);
+    }
+
+    #[test]
+    fn only_a_copy_excuses_an_effect_after_not_done() {
+        let refused = |arrivals: [u64; 2]| {
+            broken(|it| (it.history[2], it.arrivals) = (Event::NotDone, arrivals.into()))
+        };
+        assert_eq!(refused([1, 2]), [NotDoneHadEffect]);
+        assert_eq!(refused([1, 1]), []);
+    }
+
+    #[test]
+    fn only_an_unnamed_operation_that_was_leaving_the_journal_may_lose_its_answer() {
+        let killed = |named, last| {
+            broken(|it| it.history = vec![begun(Route::Resend, named), last, Event::Interrupted])
+        };
+        assert_eq!(killed(false, Event::Closing), []);
+        assert_eq!(killed(false, sent()), [Unfinished]);
+        assert_eq!(killed(true, Event::Closing), [Unfinished]);
+    }
 }

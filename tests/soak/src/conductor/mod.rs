@@ -3,13 +3,14 @@
 mod schedule;
 mod world;
 
+use std::collections::HashSet;
 use std::fmt;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use onceward_examples::proxy::Proxy;
 use onceward_harness::{Database, Process, Scratch};
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 use tower::BoxError;
 
 use self::schedule::{Harm, Victim};
@@ -17,10 +18,13 @@ use self::world::World;
 use crate::Settings;
 use crate::actors::CALLERS;
 use crate::counter::{Counter, FINISH};
+use crate::evidence::{self, Alert};
 
 const SERVERS: usize = 3;
 /// How long a run may stand still. Only a run that fails waits this long.
 const PATIENCE: Duration = Duration::from_secs(180);
+/// Without a safeguard, records can be left so that they never finish.
+const SABOTAGED_FINISH: Duration = Duration::from_secs(15);
 
 /// A run that has ended. Its database and its evidence last as long as it does.
 pub(crate) struct Run {
@@ -55,6 +59,9 @@ pub(crate) async fn run(settings: &Settings) -> Result<Run, BoxError> {
     };
     let harmed = run.harm(&gate, || progress.iter().map(Counter::get).sum()).await;
     run.gave_up = match harmed {
+        Ok(()) if settings.without.is_some() => {
+            timeout(SABOTAGED_FINISH, run.finish(&gate)).await.unwrap_or(Err("the run to finish")).err()
+        }
         Ok(()) => run.finish(&gate).await.err(),
         Err(what) => Some(what),
     };
@@ -119,7 +126,19 @@ impl Run {
         }
         until("the servers to finish their records", is_idle).await?;
         servers.iter().for_each(Process::terminate);
-        until("the servers to drain", || have_ended(servers)).await
+        until("the servers to drain", || have_ended(servers)).await?;
+
+        // One server starts again, and makes the round of reminders that would otherwise come within hours.
+        servers[0].restart().await;
+        until("the reminders", || {
+            let mut reminded = HashSet::new();
+            let note = |Alert { kind, key, .. }| _ = kind == "still-parked" && reminded.insert(key);
+            evidence::read(&self.folder, 0, note).expect("the alerts can be read");
+            is_idle()
+                && database.sql("select count(*) from onceward_records where state = 2")
+                    == reminded.len().to_string()
+        })
+        .await
     }
 }
 
