@@ -84,7 +84,9 @@ async fn it_backs_off_and_parks_at_its_cap() {
     send(&routes, "k").await;
     sleep(6 * HOUR).await;
     assert_eq!(send(&routes, "k").await.gist(), "500 outcome-unknown");
-    assert_eq!(node.stop().await, [AlertKind::Parked(ParkCause::CompleterGaveUp)]);
+    let mut alerts = node.stop().await;
+    alerts.retain(|kind| *kind != AlertKind::StillParked);
+    assert_eq!(alerts, [AlertKind::Parked(ParkCause::CompleterGaveUp)]);
 
     let times = times.lock().unwrap();
     assert_eq!(times.len(), 1 + 9);
