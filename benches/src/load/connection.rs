@@ -18,10 +18,14 @@ pub(super) struct Connection {
 }
 
 impl Connection {
+    /// Waits for a first answer, so that no measured request waits to be accepted.
     pub(super) async fn open(address: SocketAddr) -> Result<Self> {
         let stream = TcpStream::connect(address).await.context("could not connect")?;
         stream.set_nodelay(true)?;
-        Ok(Self { stream, request: Vec::new(), received: BytesMut::new(), body: Vec::new() })
+        let request = b"GET /count HTTP/1.1\r\nhost: bench\r\n\r\n".into();
+        let mut connection = Self { stream, request, received: BytesMut::new(), body: Vec::new() };
+        connection.exchange().await?;
+        Ok(connection)
     }
 
     /// Sends one request, and says whether it was refused with 503. Any other answer has to be the right one.

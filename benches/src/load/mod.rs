@@ -2,18 +2,19 @@
 
 mod connection;
 mod request;
+mod watch;
 
 use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use futures_util::future::try_join_all;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
 use self::connection::Connection;
 pub use self::request::{Keys, Requests};
+pub use self::watch::{most, watch};
 use crate::plan::quantile;
 
 /// How requests arrive.
@@ -21,8 +22,9 @@ use crate::plan::quantile;
 pub enum Arrival {
     /// This many connections, each of which sends again once it has its answer.
     Closed(usize),
-    /// This many a second, however slow the answers are. Latency counts from when a request was due.
-    Fixed(f64),
+    /// This many a second, however slow the answers are. Latency counts from when a request was due, so it
+    /// includes any wait for one of the connections.
+    Fixed { rate: f64, connections: usize },
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -58,15 +60,13 @@ impl Run {
 
 /// Sends requests for `time`, and waits for the last answer. Each closed connection sends at least one.
 pub async fn run(address: SocketAddr, requests: Requests, arrival: Arrival, time: Duration) -> Result<Run> {
-    let connections = match arrival {
-        Arrival::Closed(connections) => connections,
-        Arrival::Fixed(_) => 64,
-    };
-    let connections = try_join_all((0..connections).map(|_| Connection::open(address))).await?;
+    let (Arrival::Closed(count) | Arrival::Fixed { connections: count, .. }) = arrival;
+    let connections =
+        stream::iter(0..count).map(|_| Connection::open(address)).buffer_unordered(256).try_collect().await?;
     let start = Instant::now();
     let answers = match arrival {
         Arrival::Closed(_) => closed(connections, requests, start + time).await?,
-        Arrival::Fixed(rate) => fixed(address, connections, requests, schedule(start, rate, time)).await?,
+        Arrival::Fixed { rate, .. } => fixed(connections, requests, schedule(start, rate, time)).await?,
     };
     Ok(Run { answers, start, elapsed: start.elapsed() })
 }
@@ -118,13 +118,10 @@ fn schedule(start: Instant, rate: f64, time: Duration) -> mpsc::UnboundedReceive
 }
 
 async fn fixed(
-    address: SocketAddr,
     mut idle: Vec<Connection>,
     requests: Requests,
     mut schedule: mpsc::UnboundedReceiver<Instant>,
 ) -> Result<Vec<Answer>> {
-    // Below the number of local ports. Past it a request waits for a connection, and its latency shows that.
-    const MOST_CONNECTIONS: usize = 16_000;
     let (mut answers, mut in_flight) = (Vec::new(), JoinSet::<Result<_>>::new());
     loop {
         tokio::select! {
@@ -134,15 +131,9 @@ async fn fixed(
                 answers.push(answer);
                 idle.push(connection);
             }
-            Some(due) = schedule.recv(), if in_flight.len() < MOST_CONNECTIONS => {
-                let spare = idle.pop();
-                in_flight.spawn(async move {
-                    let mut connection = match spare {
-                        Some(connection) => connection,
-                        None => Connection::open(address).await?,
-                    };
-                    Ok((send(&mut connection, requests, due).await?, connection))
-                });
+            Some(due) = schedule.recv(), if !idle.is_empty() => {
+                let mut connection = idle.pop().expect("one is idle");
+                in_flight.spawn(async move { Ok((send(&mut connection, requests, due).await?, connection)) });
             }
             else => return Ok(answers),
         }

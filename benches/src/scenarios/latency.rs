@@ -19,7 +19,7 @@ pub async fn run(plan: &Plan) -> Result<Section> {
     };
     let rate = 0.8 * plan.compare(&[16, 64, 256], peak).await?.concat().into_iter().fold(0.0, f64::max);
     let latencies = async |setup: &Setup| {
-        let run = measure(setup, Arrival::Fixed(rate), 2 * plan.time()).await?.run;
+        let run = measure(setup, Arrival::Fixed { rate, connections: 256 }, 2 * plan.time()).await?.run;
         Ok([run.latency(0.5), run.latency(0.99)])
     };
     let found = plan.compare(&[Setup::POSTGRES, Setup::CRATESTACK], latencies).await?;

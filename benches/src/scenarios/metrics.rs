@@ -10,9 +10,10 @@ use crate::setup::Setup;
 
 pub async fn run(plan: &Plan) -> Result<Section> {
     let (cluster, mut section) = (&Postgres::start(), Section::default());
-    for setup in [Setup::MEMORY, Setup::POSTGRES] {
-        let contenders =
-            [("With a recorder", Setup { metrics: true, ..setup.clone() }), (setup.store.name(), setup)];
+    for (name, setup) in
+        [("Memory, with a recorder", Setup::MEMORY), ("PostgreSQL, with a recorder", Setup::POSTGRES)]
+    {
+        let contenders = [(name, Setup { metrics: true, ..setup.clone() }), ("Without", setup)];
         let rows = [(Work::fresh(64), Goal::AtLeast(0.9))];
         Duel { plan, cluster, contenders }.table(&mut section, &rows).await?;
     }

@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use onceward_harness::Postgres;
 
-use crate::load::{Answer, Arrival, Requests};
+use crate::load::{Answer, Arrival, Requests, most, watch};
 use crate::plan::Plan;
 use crate::report::{Section, cells, figure, verdict};
 use crate::server::Server;
@@ -17,6 +17,8 @@ const SLOW_DOWN: &str = "
     create trigger slow after insert on onceward_records referencing new table as added execute function slow()";
 
 const PERIODS: u32 = 4;
+/// More than the store lets wait, so that the excess reaches the server.
+const CONNECTIONS: usize = 8000;
 
 pub async fn run(plan: &Plan) -> Result<Section> {
     let (cluster, mut section) = (Postgres::start(), Section::default());
@@ -24,16 +26,11 @@ pub async fn run(plan: &Plan) -> Result<Section> {
     server.database().sql(SLOW_DOWN);
     let capacity = server.measure(Requests::FRESH, Arrival::Closed(256), plan.time()).await?.run.rate();
     let (period, count) = (4 * plan.time(), server.count().await?);
-    let watch = async {
-        let mut resident = Vec::new();
-        for _ in 0..PERIODS {
-            tokio::time::sleep(period).await;
-            resident.push(resident_mib(server.process.id())?);
-        }
-        Ok(resident)
-    };
-    let load = server.offer(Requests::FRESH, Arrival::Fixed(10.0 * capacity), period * PERIODS);
-    let (run, resident) = tokio::try_join!(load, watch)?;
+    let arrival = Arrival::Fixed { rate: 10.0 * capacity, connections: CONNECTIONS };
+    let load = server.offer(Requests::FRESH, arrival, period * PERIODS);
+    let (run, readings) = watch(load, period / 8, async || resident_mib(server.process.id())).await?;
+    let resident: Vec<_> =
+        (0..PERIODS).map(|at| most(&readings, period * at..period * (at + 1), |it| *it)).collect();
     let (ran, served) = (server.count().await? - count, run.answers.iter().filter(|it| !it.refused).count());
     ensure!(ran == served, "the handler ran {ran} times for {served} answers of 201");
 
