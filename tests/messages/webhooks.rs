@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 use std::time::Duration;
 
+use axum::Extension;
 use axum::Router;
 use axum::body::Body;
 use axum::extract::Path;
@@ -17,8 +18,9 @@ use tower::ServiceExt;
 
 const DAY: Duration = Duration::from_hours(24);
 
-/// Its handler takes a second to credit, and then answers with the status that is its path.
+/// Its handler takes a second to credit, and then answers with the status in its extensions or else its path.
 struct Receiver {
+    idempotency: Idempotency,
     app: Router,
     credits: Arc<AtomicU32>,
 }
@@ -27,18 +29,19 @@ impl Receiver {
     fn new(policy: Policy) -> Self {
         let credits = Arc::<AtomicU32>::default();
         let counted = credits.clone();
-        let receive = move |op: Operation, Path(status): Path<u16>| async move {
+        let receive = move |op: Operation, Path(status): Path<u16>, forced: Option<Extension<u16>>| async move {
             let credit = async |_| {
                 sleep(Duration::from_secs(1)).await;
                 CallOutcome::Done(counted.fetch_add(1, SeqCst))
             };
             op.foreign("credited").at_most_once(credit).await?;
-            Ok::<_, StepError>(StatusCode::from_u16(status).unwrap())
+            Ok::<_, StepError>(StatusCode::from_u16(forced.map_or(status, |it| it.0)).unwrap())
         };
         let idempotency =
             Idempotency::builder(MemoryStore::new(), Scope::global()).lease(DAY).reaper_interval(DAY / 4);
-        let layer = idempotency.build().unwrap().layer_with(policy).unwrap();
-        Self { app: Router::new().route("/{status}", any(receive)).layer(layer), credits }
+        let idempotency = idempotency.build().unwrap();
+        let layer = idempotency.layer_with(policy).unwrap();
+        Self { idempotency, app: Router::new().route("/{status}", any(receive)).layer(layer), credits }
     }
 
     /// Gives the status, whether it was replayed, and how many credits there are by then.
@@ -108,4 +111,13 @@ async fn the_id_can_be_in_the_body() {
     let body = r#"{"data": {"id": "ch_1"}, "id": "evt_1"}"#;
     assert_eq!(receiver.send(Request::post("/200"), body).await, (200, false, 1));
     assert_eq!(receiver.send(Request::post("/200"), r#"{"id": "evt_1"}"#).await, (200, true, 1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_completer_finishes_an_event_whose_sender_gave_up() {
+    let receiver = Receiver::new(Policy::webhook());
+    assert_eq!(receiver.deliver(500).await, (500, false, 1));
+    receiver.idempotency.completer(receiver.app.clone(), async |_| Some(204_u16)).spawn().unwrap();
+    sleep(Duration::from_mins(5)).await;
+    assert_eq!(receiver.deliver(500).await, (204, true, 1));
 }

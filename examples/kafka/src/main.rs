@@ -66,7 +66,7 @@ async fn main() -> Result<(), Box<dyn Error>> {
         .set("group.id", "credits")
         .set("auto.offset.reset", "earliest")
         .set("session.timeout.ms", options.lease_ms.to_string())
-        // Left on, it commits what was fetched, whether or not it was handled.
+        // Left on, it commits what `recv` has given, whether or not that was handled.
         .set("enable.auto.commit", "false")
         .create()?;
     let kafka = Arc::new(kafka);
