@@ -134,7 +134,7 @@ async fn consume(store: Store, cluster: &Postgres, count: usize) -> Result<[f64;
     let consumer = idempotency.consumer();
     let deliver = async |number: usize, again: bool| {
         let message = Message::new("payments", format!("evt_{number:022}")).json(PAYMENT.as_bytes());
-        let verdict = consumer.handle(message, async |_| Ok::<_, StepError>(number)).await;
+        let verdict = consumer.handle(message, async move |_| Ok::<_, StepError>(number)).await;
         let is_right = matches!(verdict, Verdict::Acknowledge { output, replayed, .. } if (output, replayed) == (Some(number), again));
         ensure!(is_right, "a message got {verdict:?}");
         Ok(())
