@@ -4,7 +4,7 @@
 //! cargo run --example reconcile
 //! ```
 //!
-//! It also resolves a parked payment that the provider's report proves. `docs/reconciliation.md` walks through it.
+//! It also resolves a parked payment that the provider's report proves. `docs/reconciliation.md` has the rules.
 
 use std::time::{Duration, SystemTime};
 
