@@ -2,6 +2,7 @@
 
 mod access;
 mod browser;
+mod charts;
 mod example;
 mod finding;
 mod ops;
