@@ -28,7 +28,7 @@ async fn begin(address: SocketAddr, rest: &str) -> TcpStream {
 
 async fn reply(mut socket: TcpStream) -> String {
     let mut reply = String::new();
-    socket.read_to_string(&mut reply).await.unwrap();
+    tokio::time::timeout(120 * SECOND, socket.read_to_string(&mut reply)).await.unwrap().unwrap();
     reply
 }
 
