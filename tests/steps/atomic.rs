@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use axum::response::{IntoResponse, Response};
+use futures_util::FutureExt;
 use http::StatusCode;
 use onceward_examples::proxy::Proxy;
 use onceward_harness::until;
@@ -150,7 +151,7 @@ async fn a_foreign_step_holds_no_connection() {
     let held = gate.clone();
     let routes = Node::on(PostgresStore::new(pool).await.unwrap()).route(async move |mut op: PgOperation| {
         op.atomic("ride", async |tx| note(tx, "ride").await).await?;
-        op.foreign("charge").timeout(Duration::MAX).deduplicated(async |_| Done(held.pass().await)).await?;
+        op.foreign("charge").timeout(Duration::MAX).deduplicated(|_| held.pass().map(Done)).await?;
         op.finish(async |tx| note(tx, "paid").await).await
     });
     let first = start(&routes, "first");

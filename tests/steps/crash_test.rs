@@ -15,7 +15,8 @@ struct World(Arc<Mutex<Vec<(String, String)>>>);
 
 impl World {
     fn add(&self, key: &str, provider_key: &str) -> CallOutcome<()> {
-        Done(self.0.lock().unwrap().push((key.into(), provider_key.into())))
+        self.0.lock().unwrap().push((key.into(), provider_key.into()));
+        Done(())
     }
 
     async fn find(&self, call: Call) -> CallOutcome<()> {

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use axum::Router;
 use axum::response::IntoResponse;
+use futures_util::FutureExt;
 use http::StatusCode;
 use onceward_server::CallOutcome::{Done, Lost, NotDone, Unrecognized};
 use onceward_server::{
@@ -81,7 +82,7 @@ async fn joined_steps_run_at_once_and_only_the_lost_one_is_sent_again() {
 async fn a_call_is_cancelled_at_its_deadline_and_counts_as_lost() {
     let node = Node::in_memory();
     let routes = node.route(async |op: Operation| {
-        op.foreign("charged").timeout(SECOND).at_most_once(async |_| Done(sleep(2 * SECOND).await)).await
+        op.foreign("charged").timeout(SECOND).at_most_once(|_| sleep(2 * SECOND).map(Done)).await
     });
     assert_eq!(send(&routes, "k").await.gist(), "500 outcome-unknown");
     node.alert(AlertKind::Parked(ParkCause::CallLost)).await;
@@ -195,7 +196,7 @@ async fn a_call_that_the_handler_cancels_is_in_doubt_and_stops_the_later_steps()
     let (node, later) = (Node::in_memory(), Calls::default());
     let calls = later.clone();
     let routes = node.route(async move |op: Operation| {
-        let slow = op.foreign("screened").at_most_once(async |_| Done(sleep(2 * SECOND).await));
+        let slow = op.foreign("screened").at_most_once(|_| sleep(2 * SECOND).map(Done));
         _ = tokio::time::timeout(SECOND, slow).await;
         op.foreign("charged").deduplicated(|call| calls.make(call)).await
     });
