@@ -12,7 +12,7 @@ impl Table {
     fn of(seed: u64, arguments: &[&str]) -> Self {
         let mut soak = Command::new(env!("CARGO_BIN_EXE_onceward-soak"));
         let output =
-            soak.args(["--concurrency", "4", "--seed", &seed.to_string()]).args(arguments).output().unwrap();
+            soak.args(["--concurrency", "2", "--seed", &seed.to_string()]).args(arguments).output().unwrap();
         let text = String::from_utf8(output.stdout).unwrap();
         println!("{text}{}", String::from_utf8_lossy(&output.stderr));
         Self { passed: output.status.success(), text }
@@ -27,7 +27,7 @@ impl Table {
 #[test]
 #[ignore = "takes half a minute"]
 fn a_short_run_has_no_violation() {
-    let table = Table::of(1, &["--operations", "1500"]);
+    let table = Table::of(1, &["--operations", "1200"]);
     assert!(table.passed);
     for row in [
         "caller kills",

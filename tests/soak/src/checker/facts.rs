@@ -66,6 +66,10 @@ impl Facts {
         self.saw(|event| matches!(event, Event::Final { .. } | Event::NotDone | Event::Parked))
     }
 
+    pub(super) fn was_interrupted(&self) -> bool {
+        self.saw(|event| matches!(event, Event::Interrupted))
+    }
+
     /// The id and the amount of each.
     pub(super) fn charges(&self) -> impl Iterator<Item = (u64, u64)> {
         self.ledger.iter().filter_map(|entry| match *entry {

@@ -18,8 +18,10 @@ const COUNTS: [(&str, Holds); 12] = [
     ("answered final more than once", |facts| facts.finals().count() > 1),
     ("answered not done", |facts| facts.saw(|event| matches!(event, Event::NotDone))),
     ("  then done by the network's copy", |facts| facts.was_done_after_all() && facts.was_copied()),
-    ("open when their caller was killed", |facts| facts.saw(|event| matches!(event, Event::Interrupted))),
-    ("  unnamed, and never answered", |facts| !facts.is_answered()),
+    ("open when their caller was killed", Facts::was_interrupted),
+    ("  unnamed, and never answered", |facts| {
+        facts.begun().is_some_and(|(.., named)| !named) && facts.was_interrupted() && !facts.is_answered()
+    }),
     ("parked", |facts| facts.has_record(State::Parked)),
     ("  announced only by a reminder", |facts| {
         facts.has_alert(&["still-parked"]) && !facts.has_alert(&["parked"])
