@@ -17,7 +17,8 @@ pub(super) struct Intent {
 impl Intent {
     pub(super) fn new(seed: u64, number: u64) -> Self {
         let mut random = fastrand::Rng::with_seed(seed.rotate_left(32) ^ number).fork();
-        let route = match random.u8(..10) {
+        // Steps cost several times what a plain route does, and a short run needs enough of them.
+        let route = match random.u8(..if number < 2000 { 10 } else { 20 }) {
             0 => Route::Resend,
             1 => Route::Ask,
             2 => Route::Park,

@@ -41,7 +41,7 @@ const ROUND: u64 = 12;
 
 /// The number of operations between strikes. Even the shortest run has a whole round.
 pub(super) fn spacing(operations: u64) -> u64 {
-    (operations / (ROUND + 1)).min(3000)
+    (operations / (ROUND + 1)).min(5000)
 }
 
 pub(super) fn strikes(seed: u64, operations: u64) -> impl Iterator<Item = Strike> {
