@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use metrics::{Gauge, counter, gauge, histogram};
+use metrics::{Counter, Gauge, counter, gauge, histogram};
 use reqwest::Url;
 use tokio::task::AbortHandle;
 
@@ -14,6 +14,9 @@ const COUNT_EVERY: Duration = Duration::from_secs(15);
 
 pub(crate) struct Telemetry {
     pub(crate) api: Arc<str>,
+    /// Both exist from the start, because an alert on an increase cannot see a series' first sample.
+    budget_exhausted: Counter,
+    journal_errors: Counter,
     counting: Option<AbortHandle>,
 }
 
@@ -24,8 +27,16 @@ impl Telemetry {
         let share =
             Share { gauge: gauge!("onceward_client_entries_in_doubt", "api" => api.clone()), count: 0 };
         let runtime = tokio::runtime::Handle::try_current().ok();
-        let counting = runtime.map(|it| it.spawn(share.keep_counting(book.clone(), deadline)).abort_handle());
-        Self { api, counting }
+        let at_zero = |name: &'static str| {
+            let counter = counter!(name, "api" => api.clone());
+            counter.increment(0);
+            counter
+        };
+        let budget_exhausted = at_zero("onceward_client_budget_exhausted_total");
+        let journal_errors = at_zero("onceward_client_journal_errors_total");
+        let count = share.keep_counting(book.clone(), deadline, journal_errors.clone());
+        let counting = runtime.map(|it| it.spawn(count).abort_handle());
+        Self { api, budget_exhausted, journal_errors, counting }
     }
 
     pub(crate) fn attempt(&self, result: &'static str) {
@@ -34,12 +45,12 @@ impl Telemetry {
     }
 
     pub(crate) fn budget_spent(&self) {
-        counter!("onceward_client_budget_exhausted_total", "api" => self.api.clone()).increment(1);
+        self.budget_exhausted.increment(1);
     }
 
     pub(crate) fn journal_failed(&self, error: &JournalError) {
         tracing::error!(error = error as &dyn std::error::Error, "the journal failed");
-        counter!("onceward_client_journal_errors_total", "api" => self.api.clone()).increment(1);
+        self.journal_errors.increment(1);
     }
 
     pub(crate) fn call(&self, span: &tracing::Span, result: &Result<Response, Error>, took: Duration) {
@@ -81,12 +92,15 @@ struct Share {
 
 impl Share {
     /// An entry younger than the deadline may only be in flight, so it is not counted.
-    async fn keep_counting(mut self, book: Book, deadline: Duration) {
+    async fn keep_counting(mut self, book: Book, deadline: Duration, errors: Counter) {
         loop {
             let before = SystemTime::now().checked_sub(deadline).unwrap_or(SystemTime::UNIX_EPOCH);
             match book.journal.count_unfinished(&book.owner, before).await {
                 Ok(count) => self.set(count),
-                Err(error) => tracing::warn!(%error, "could not count the journal's unfinished entries"),
+                Err(error) => {
+                    tracing::warn!(%error, "could not count the journal's unfinished entries");
+                    errors.increment(1);
+                }
             }
             tokio::time::sleep(COUNT_EVERY).await;
         }

@@ -128,3 +128,16 @@ async fn a_call_has_a_span_and_each_attempt_an_event() {
     }
     assert!(!log.contains("amount") && !log.contains("ch_1"));
 }
+
+#[tokio::test]
+async fn failures_are_counted_from_zero_and_an_unreadable_entry_is_one() {
+    let (series, file, api) = (Series::default(), File::new(), Api::start([lost()]).await);
+    let _installed = metrics::set_default_local_recorder(&series);
+    let client = api.client_on(file.open().await);
+    let count = |name: &str| series.read(&api)[&format!("{name}_total api=API")];
+    assert_eq!([count("journal_errors"), count("budget_exhausted")], [0, 0]);
+    unknown(pay(&client, "invoice").await);
+    file.sql("update onceward_journal set data = x'01'").await;
+    client.resume(1).next().await.unwrap().unwrap_err();
+    assert_eq!(count("journal_errors"), 1);
+}

@@ -31,7 +31,7 @@ pub struct Pending {
     pub first_sent: Option<SystemTime>,
     /// The request's method.
     pub method: Method,
-    /// The request's URL.
+    /// The request's URL, less any credential in its query.
     pub url: Url,
     /// The request's body.
     pub body: Bytes,
@@ -130,7 +130,9 @@ impl Client {
         let items = self.0.book.ids(Phase::Unfinished).map(move |id| {
             let client = client.clone();
             apart(async move {
-                let Some(entry) = client.read_pending(id?).await? else { return Ok(None) };
+                let read = async { client.read_pending(id?).await }.await;
+                let read = read.inspect_err(|error| client.0.telemetry.journal_failed(error));
+                let Some(entry) = read? else { return Ok(None) };
                 Ok(then(client, entry).await)
             })
         });
