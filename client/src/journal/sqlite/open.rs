@@ -36,7 +36,12 @@ fn create_private(path: &Path) -> io::Result<()> {
         folder.mode(0o700);
         file.mode(0o600);
     }
+    let missing = path.ancestors().skip(1).take_while(|it| !it.exists()).count();
     folder.recursive(true).create(path.parent().unwrap_or(path))?;
+    // SQLite syncs only the folder that holds the file. A power cut could still lose that folder itself.
+    if cfg!(unix) {
+        path.ancestors().skip(2).take(missing).try_for_each(|parent| fs::File::open(parent)?.sync_all())?;
+    }
     match file.write(true).create_new(true).open(path) {
         Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
         created => return created.map(drop),
