@@ -88,3 +88,17 @@ pub(crate) fn is_secret(name: &HeaderName, value: &HeaderValue) -> bool {
         ["auth", "cookie", "key", "token", "secret", "signature", "password", "credential", "session", "jwt"];
     value.is_sensitive() || WORDS.iter().any(|word| name.as_str().contains(word))
 }
+
+/// The name of a query parameter in lower case, if it is a credential's. The list is short, because in a
+/// query a `token` or a `key` is as often a card's or a page's.
+pub(crate) fn secret_parameter(pair: &str) -> Option<HeaderName> {
+    const ENDINGS: [&str; 6] = ["accesstoken", "authtoken", "apikey", "secretkey", "secret", "password"];
+    let (name, _) = form_urlencoded::parse(pair.as_bytes()).next()?;
+    let letters = name.to_ascii_lowercase().replace(['_', '-'], "");
+    ENDINGS.iter().any(|it| letters.ends_with(it)).then(|| HeaderName::try_from(&*name).ok())?
+}
+
+/// Whether the query has a parameter of this name, in any case.
+pub(crate) fn has_parameter(url: &Url, name: &HeaderName) -> bool {
+    url.query_pairs().any(|(it, _)| it.eq_ignore_ascii_case(name.as_str()))
+}

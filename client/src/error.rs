@@ -114,9 +114,15 @@ pub enum Cause {
     /// The [`Credentials`](crate::Credentials) failed.
     #[error("could not make credentials")]
     Credentials(#[source] BoxError),
-    /// The first attempt had a secret header, which is never journalled, and nothing supplies it now.
-    #[error("the request was first sent with the secret header `{0}`: set it on the client to resume")]
+    /// The first attempt had a secret header or query parameter, which is never journalled, and nothing supplies it now.
+    #[error("the request was first sent with the credential `{0}`: set it on the client to resume")]
     MissingCredential(HeaderName),
+    /// The first attempt replaced the client's secret header, so the client's may be another account's.
+    #[error("the request was first sent with a `{0}` of its own: repeat it with that, and its name or key")]
+    OwnCredential(HeaderName),
+    /// The entry was first sent in this machine's future, so it may be past the retry horizon.
+    #[error("the entry is dated in the future, so its age is unknown: check the clocks, or resolve it")]
+    ClockSetBack,
     /// The API may have forgotten the key, so sending it again could repeat the work.
     #[error("the retry horizon has passed: ask the API what happened, then resolve the entry")]
     PastHorizon,

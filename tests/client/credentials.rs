@@ -52,7 +52,10 @@ async fn no_credential_reaches_the_journal_or_the_log() {
     let mut marked = http::HeaderValue::from_static("hunter2");
     marked.set_sensitive(true);
     for name in ["finished", "unfinished"] {
-        let request = charge(&client).bearer_auth("hunter2").header("cookie", "hunter2");
+        let request = charge(&client)
+            .query(&[("Api-Key", "hunter2")])
+            .bearer_auth("hunter2")
+            .header("cookie", "hunter2");
         let result = request.header("x-pin", marked.clone()).operation(name).send().await;
         assert!(!format!("{result:?} {client:?}").contains("hunter2"));
     }
@@ -70,4 +73,35 @@ async fn a_resend_needs_the_credentials_that_the_first_send_had() {
     assert_matches!(failure.cause(), Cause::MissingCredential(name) if name == "authorization");
     resume_one(&client().bearer_auth("new").build().unwrap()).await.unwrap();
     assert_eq!(api.seen()[1].header("authorization"), Some("Bearer new"));
+}
+
+#[tokio::test]
+async fn a_credential_in_the_query_is_sent_but_not_kept() {
+    let (api, journal) = (Api::start([lost(), created()]).await, MemoryJournal::new());
+    let builder = || api.builder_on(journal.clone()).attempts(1);
+    let client = builder().build().unwrap();
+    let send = |token| client.post(format!("/c?access_token={token}&token=a%20b")).operation("a").send();
+    unknown(send("old").await);
+    assert_eq!(pending(&client).await[0].url.query(), Some("token=a%20b"));
+    assert_matches!(unknown(resume_one(&client).await).cause(), Cause::MissingCredential(_));
+    let signing = builder().sign(|attempt| {
+        attempt.query("access_token", "new");
+        Ok(())
+    });
+    resume_one(&signing.build().unwrap()).await.unwrap();
+    assert!(send("newer").await.unwrap().is_from_journal());
+    let lines: Vec<_> = api.seen().into_iter().map(|it| it.line).collect();
+    assert_eq!(lines, ["old", "new"].map(|it| format!("POST /c?token=a%20b&access_token={it}")));
+}
+
+#[tokio::test]
+async fn a_request_with_its_own_credential_is_not_resent_with_the_clients() {
+    let api = Api::start([lost(), created()]).await;
+    let client = api.builder().attempts(1).bearer_auth("platform").build().unwrap();
+    let send = || charge(&client).bearer_auth("merchant").operation("invoice").send();
+    unknown(send().await);
+    assert_matches!(unknown(resume_one(&client).await).cause(), Cause::OwnCredential(_));
+    send().await.unwrap();
+    api.saw_one_operation(2);
+    assert_eq!(api.seen()[1].header("authorization"), Some("Bearer merchant"));
 }

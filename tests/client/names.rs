@@ -98,3 +98,14 @@ async fn forgetting_and_pruning_spare_what_is_unfinished<J: Journal>(open: impl 
     assert_ne!(pay(&client, "forgotten").await.unwrap().key(), first.key());
     assert!(!pay(&client, "pruned").await.unwrap().is_from_journal());
 }
+
+#[tokio::test]
+async fn a_padded_name_does_not_pay_again() {
+    let api = Api::start([created()]).await;
+    let client = api.client();
+    pay(&client, "invoice 42").await.unwrap();
+    for padded in ["invoice 42 ", " invoice 42", "invoice 42\u{A0}", "\u{FEFF}invoice 42"] {
+        assert!(outcome(&pay(&client, padded).await).contains("white space"), "{padded:?}");
+    }
+    api.saw_one_operation(1);
+}

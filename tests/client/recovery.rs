@@ -158,3 +158,16 @@ async fn pruning_goes_on_past_one_batch() {
     }
     assert_eq!(client.prune(Duration::ZERO).await.unwrap(), 2501);
 }
+
+#[tokio::test]
+async fn an_entry_dated_in_the_future_is_not_sent() {
+    let (file, api) = (File::new(), Api::start([lost(), created()]).await);
+    let client = api.builder_on(file.open().await).attempts(1).build().unwrap();
+    unknown(pay(&client, "invoice").await);
+    file.sql("update onceward_journal set time_ms = time_ms + 86400000").await;
+    assert_matches!(unknown(resume_one(&client).await).cause(), Cause::ClockSetBack);
+    // A minute is only another machine's clock.
+    file.sql("update onceward_journal set time_ms = time_ms - 86340000").await;
+    resume_one(&client).await.unwrap();
+    api.saw_one_operation(2);
+}

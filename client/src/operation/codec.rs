@@ -46,6 +46,7 @@ impl Content for Frozen {
         put(out, name);
         out.put_u64(self.horizon.as_millis() as u64);
         put(out, &self.body);
+        self.overridden.iter().for_each(|name| put(out, name));
     }
 
     fn read(data: &mut Bytes) -> Option<Self> {
@@ -62,6 +63,8 @@ impl Content for Frozen {
             },
             horizon: Duration::from_millis(data.try_get_u64().ok()?),
             body: take(data)?,
+            overridden: std::iter::from_fn(|| data.has_remaining().then(|| take_name(data)))
+                .collect::<Option<_>>()?,
         })
     }
 }

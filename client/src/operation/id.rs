@@ -40,6 +40,12 @@ impl From<&str> for OperationId {
     }
 }
 
+impl From<&String> for OperationId {
+    fn from(name: &String) -> Self {
+        name.as_str().into()
+    }
+}
+
 impl From<&Key> for OperationId {
     fn from(key: &Key) -> Self {
         Self::Key(key.clone())
@@ -61,7 +67,8 @@ impl fmt::Display for OperationId {
     }
 }
 
-/// Checks an operation's name or an account's label. A blank one is most often a missing variable.
+/// Checks an operation's name or an account's label. A blank one is most often a missing variable, and a
+/// padded one would pay again for its clean twin.
 pub(crate) fn check_label(label: &str) -> Result<(), &'static str> {
     if label.len() > 255 {
         Err("is longer than 255 bytes")
@@ -69,6 +76,8 @@ pub(crate) fn check_label(label: &str) -> Result<(), &'static str> {
         Err("is blank")
     } else if label.contains(char::is_control) {
         Err("holds a control character")
+    } else if label.trim() != label || label.starts_with('\u{FEFF}') {
+        Err("starts or ends with white space, or starts with a byte order mark")
     } else {
         Ok(())
     }

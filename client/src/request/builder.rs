@@ -27,7 +27,7 @@ impl RequestBuilder {
     ///
     /// Repeating a finished name returns its result without sending. Repeating an unfinished one resumes it
     /// under its first key. Repeating it with another method, URL or body is [`Error::NameReused`].
-    /// A name is 1 to 255 bytes, and is stored in the clear.
+    /// A name is 1 to 255 bytes with no white space around it, and is stored in the clear.
     pub fn operation(mut self, name: impl Display) -> Self {
         self.name = Some(name.to_string());
         self
@@ -66,7 +66,8 @@ impl RequestBuilder {
         self.map(|inner| inner.basic_auth(username, password))
     }
 
-    /// Adds query parameters. They are journalled: add a secret one with [`Attempt::query`](crate::Attempt::query).
+    /// Adds query parameters. They are journalled, unless named as credentials are (`api_key`, `access_token`).
+    /// Add any other secret one with [`Attempt::query`](crate::Attempt::query).
     pub fn query(self, query: &(impl Serialize + ?Sized)) -> Self {
         self.map(|inner| inner.query(query))
     }

@@ -9,7 +9,7 @@ use reqwest::Url;
 
 use crate::Error;
 use crate::client::Shared;
-use crate::credentials::is_secret;
+use crate::credentials::{has_parameter, is_secret, secret_parameter};
 use crate::operation::check_label;
 use crate::profile::Placement;
 
@@ -29,8 +29,11 @@ pub(crate) struct Frozen {
     pub(crate) url: Url,
     pub(crate) headers: HeaderMap,
     pub(crate) body: Bytes,
-    /// The secret headers of the first attempt. Without them a resend could reach another account.
+    /// The secret headers and query parameters of the first attempt. Without them a resend could reach
+    /// another account.
     pub(crate) withheld: Vec<HeaderName>,
+    /// The secret headers in which the request overrode its client, whose own are thus the wrong ones.
+    pub(crate) overridden: Vec<HeaderName>,
     /// Kept with the request, so that a deploy with another profile cannot move the key.
     pub(crate) placement: Placement,
     /// Zero if the API would not recognise a second attempt.
@@ -40,6 +43,10 @@ pub(crate) struct Frozen {
 /// What belongs to one call, and is never journalled.
 pub(crate) struct Volatile {
     pub(crate) headers: HeaderMap,
+    /// The secret headers that the request set itself.
+    pub(crate) own: Vec<HeaderName>,
+    /// Each secret query parameter's name, and its `name=value` as it was written.
+    parameters: Vec<(HeaderName, String)>,
     pub(crate) deadline: Duration,
 }
 
@@ -81,6 +88,10 @@ impl Draft {
         } else {
             (Placement::Nowhere, None, Duration::MAX)
         };
+        let own = secret_names(&headers);
+        let differs =
+            |name: &&HeaderName| client.default_headers.get(*name).is_some_and(|it| it != headers[*name]);
+        let overridden = own.iter().filter(differs).cloned().collect();
         for (name, value) in &client.default_headers {
             headers.entry(name).or_insert_with(|| value.clone());
         }
@@ -89,10 +100,17 @@ impl Draft {
         if !body.is_empty() {
             headers.remove(CONTENT_LENGTH);
         }
-        let (volatile, withheld) = take_volatile(&mut headers);
-        let request =
-            Frozen { method, url: request.url().clone(), headers, body, withheld, placement, horizon };
-        Ok(Prepared { request, volatile: Volatile { headers: volatile, deadline }, name, own_key })
+        let (volatile, mut withheld) = take_volatile(&mut headers);
+        let mut url = request.url().clone();
+        let parameters = if method.is_safe() { Vec::new() } else { take_secret_parameters(&mut url) };
+        withheld.extend(parameters.iter().map(|(name, _)| name.clone()));
+        let request = Frozen { method, url, headers, body, withheld, overridden, placement, horizon };
+        Ok(Prepared {
+            request,
+            volatile: Volatile { headers: volatile, own, parameters, deadline },
+            name,
+            own_key,
+        })
     }
 }
 
@@ -101,15 +119,47 @@ impl Volatile {
     pub(crate) fn of(client: &Shared) -> Self {
         Self {
             headers: take_volatile(&mut client.default_headers.clone()).0,
+            own: Vec::new(),
+            parameters: Vec::new(),
             deadline: client.policy.deadline,
         }
     }
+
+    /// Puts the secret parameters back, but for those that a redirect has echoed.
+    pub(crate) fn complete(&self, mut url: Url) -> Url {
+        let missing = self.parameters.iter().filter(|(name, _)| !has_parameter(&url, name));
+        let missing: Vec<_> = missing.map(|(_, pair)| pair.as_str()).collect();
+        if !missing.is_empty() {
+            let query = url.query().into_iter().chain(missing).collect::<Vec<_>>().join("&");
+            url.set_query(Some(&query));
+        }
+        url
+    }
+}
+
+fn take_secret_parameters(url: &mut Url) -> Vec<(HeaderName, String)> {
+    let (mut secret, mut rest) = (Vec::new(), Vec::new());
+    for pair in url.query().into_iter().flat_map(|query| query.split('&')) {
+        match secret_parameter(pair) {
+            Some(name) => secret.push((name, pair.to_owned())),
+            None => rest.push(pair),
+        }
+    }
+    if !secret.is_empty() {
+        let rest = rest.join("&");
+        url.set_query(Some(rest.as_str()).filter(|it| !it.is_empty()));
+    }
+    secret
+}
+
+fn secret_names(headers: &HeaderMap) -> Vec<HeaderName> {
+    let is_secret = |name: &&HeaderName| headers.get_all(*name).iter().any(|value| is_secret(name, value));
+    headers.keys().filter(is_secret).cloned().collect()
 }
 
 /// Takes out the headers that are not journalled, and names the secret ones among them.
 fn take_volatile(headers: &mut HeaderMap) -> (HeaderMap, Vec<HeaderName>) {
-    let is_secret = |name: &&HeaderName| headers.get_all(*name).iter().any(|value| is_secret(name, value));
-    let secret: Vec<_> = headers.keys().filter(is_secret).cloned().collect();
+    let secret = secret_names(headers);
     let mut volatile = HeaderMap::new();
     let traces =
         headers.keys().filter(|name| TRACE_HEADERS.contains(&name.as_str()) && !secret.contains(name));

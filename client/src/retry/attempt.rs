@@ -1,7 +1,7 @@
 //! One attempt: credentials, the exchange, safe redirects, and the whole body.
 
 use http::header::LOCATION;
-use http::{HeaderMap, StatusCode};
+use http::{HeaderMap, HeaderName, StatusCode};
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use onceward_protocol::header;
 use reqwest::Url;
@@ -9,6 +9,7 @@ use tokio::time::{Instant, timeout_at};
 
 use super::Call;
 use crate::client::Shared;
+use crate::credentials::has_parameter;
 use crate::{Attempt, Cause, Response, Verdict};
 
 const MAX_REDIRECTS: usize = 5;
@@ -77,9 +78,7 @@ impl<T: Transport> Call<'_, T> {
                 }
                 self.check_horizon()?;
             }
-            if let Some(name) = self.request.withheld.iter().find(|it| !attempt.headers().contains_key(*it)) {
-                return Err(Cause::MissingCredential(name.clone()));
-            }
+            self.check_credentials(&attempt)?;
             let reply =
                 timeout_at(until, self.exchange(attempt.request)).await.unwrap_or(Err(Cause::TimedOut));
             self.history.sent |= !matches!(reply, Err(Cause::Connect(_)));
@@ -100,8 +99,19 @@ impl<T: Transport> Call<'_, T> {
             _ if !self.history.sent => Ok(()),
             horizon if horizon.is_zero() => Err(Cause::NotDeduplicated),
             horizon if self.age() >= horizon => Err(Cause::PastHorizon),
+            _ if self.age_is_unknown => Err(Cause::ClockSetBack),
             _ => Ok(()),
         }
+    }
+
+    fn check_credentials(&self, attempt: &Attempt) -> Result<(), Cause> {
+        let absent =
+            |it: &&HeaderName| !attempt.headers().contains_key(*it) && !has_parameter(attempt.url(), it);
+        if let Some(name) = self.request.withheld.iter().find(absent) {
+            return Err(Cause::MissingCredential(name.clone()));
+        }
+        let overridden = self.request.overridden.iter().find(|it| !self.volatile.own.contains(it));
+        overridden.map_or(Ok(()), |name| Err(Cause::OwnCredential(name.clone())))
     }
 
     fn assemble(&self, url: Url) -> Attempt {
@@ -113,7 +123,7 @@ impl<T: Transport> Call<'_, T> {
                 headers.insert(header::AGE, self.age().as_secs().into());
             }
         }
-        let mut request = reqwest::Request::new(self.request.method.clone(), url);
+        let mut request = reqwest::Request::new(self.request.method.clone(), self.volatile.complete(url));
         *request.headers_mut() = headers;
         *request.body_mut() = (!body.is_empty()).then(|| body.into());
         let key_header = self.request.placement.header().cloned();

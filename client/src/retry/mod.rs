@@ -16,6 +16,9 @@ use crate::client::Shared;
 use crate::request::{Frozen, Volatile};
 use crate::{Cause, Response, StandIn, Verdict};
 
+/// How far the clocks of machines that share a journal may differ.
+const CLOCK_SKEW: Duration = Duration::from_mins(5);
+
 /// What is known of an operation's attempts so far.
 #[derive(Clone, Copy)]
 pub(crate) struct History {
@@ -51,6 +54,8 @@ pub(crate) struct Call<'a, T> {
     history: History,
     started: Instant,
     age_at_start: Duration,
+    /// An earlier call dated the entry in our future, so one of the two clocks is wrong.
+    age_is_unknown: bool,
     unauthorized: attempt::Unauthorized,
 }
 
@@ -64,8 +69,20 @@ impl<'a, T: Transport> Call<'a, T> {
         history: History,
     ) -> Self {
         let (started, age_at_start) = (Instant::now(), history.first_sent.elapsed().unwrap_or_default());
+        let age_is_unknown = history.sent && history.first_sent > SystemTime::now() + CLOCK_SKEW;
         let unauthorized = attempt::Unauthorized::default();
-        Self { client, transport, request, volatile, key, history, started, age_at_start, unauthorized }
+        Self {
+            client,
+            transport,
+            request,
+            volatile,
+            key,
+            history,
+            started,
+            age_at_start,
+            age_is_unknown,
+            unauthorized,
+        }
     }
 
     /// Gives the final response, and the number of attempts.
