@@ -20,6 +20,8 @@ const PATIENCE: Duration = Duration::from_secs(2);
 const LAST_START: Duration = Duration::from_millis(2500);
 /// How long a silent server is passed over, so that it does not slow every page and every round of the reaper.
 const REST: Duration = Duration::from_secs(5);
+/// The most parts that are listed at once.
+const WIDEST: usize = 128;
 
 /// A share of a store's records.
 pub(super) trait Part: Sync {
@@ -61,6 +63,8 @@ impl Server {
 }
 
 /// Goes through the parts in turn. A cursor is a part's number, and then that part's own cursor.
+///
+/// While parts have little to give, more are asked at once: a cluster has too many for a round trip each.
 pub(super) async fn list(parts: &[impl Part], query: Query) -> Result<Page, StoreError> {
     let (mut at, mut after) = match query.after {
         None => (0, None),
@@ -72,8 +76,8 @@ pub(super) async fn list(parts: &[impl Part], query: Query) -> Result<Page, Stor
             )
         }
     };
-    let (start, mut page) = (Instant::now(), Page::default());
-    while let Some(part) = parts.get(at) {
+    let (start, mut page, mut width) = (Instant::now(), Page::default(), 1);
+    while at < parts.len() {
         if after.is_some() && !page.ids.is_empty()
             || page.ids.len() >= query.limit
             || start.elapsed() > LAST_START
@@ -82,16 +86,32 @@ pub(super) async fn list(parts: &[impl Part], query: Query) -> Result<Page, Stor
                 Some([&(at as u16).to_be_bytes()[..], &after.unwrap_or_else(Bytes::new)].concat().into());
             break;
         }
-        let (selection, limit) = (query.selection.clone(), query.limit - page.ids.len());
-        match part.server().ask(part.list(Query { selection, after: after.take(), limit })).await {
-            Ok(found) => {
-                page.ids.extend(found.ids);
-                after = found.next;
+        let limit = query.limit - page.ids.len();
+        let asks = parts[at..].iter().take(width).map(|part| {
+            part.server().ask(part.list(Query {
+                selection: query.selection.clone(),
+                after: after.take(),
+                limit,
+            }))
+        });
+        let (results, end) = (join_all(asks).await, at + width);
+        for result in results {
+            match result {
+                // A part's cursor is opaque, so its page cannot be cut. It is asked again, for fewer.
+                Ok(found) if page.ids.len() + found.ids.len() > query.limit => break,
+                Ok(found) => {
+                    page.ids.extend(found.ids);
+                    after = found.next;
+                }
+                Err(error) if error.is_about_the_cursor() => return Err(error),
+                Err(error) => page.missed = Some(error),
             }
-            Err(error) if error.is_about_the_cursor() => return Err(error),
-            Err(error) => page.missed = Some(error),
+            if after.is_some() {
+                break;
+            }
+            at += 1;
         }
-        at += usize::from(after.is_none());
+        width = if at == end { WIDEST.min(8 * width) } else { 1 };
     }
     Ok(page)
 }
