@@ -66,7 +66,7 @@ fn resolution(proof: Proof<'_>) -> Option<Resolution> {
     let order =
         Order { reference: charge.intent.clone()?, amount: charge.amount.minor_units().try_into().ok()? };
     let receipt = Receipt { order, charge: provider::Charge::Approved(charge.id.clone()) };
-    Some(Resolution::StepDone { step: proof.step?.into(), output: serde_json::to_value(receipt).ok()? })
+    Resolution::step_done(proof.step?, receipt).ok()
 }
 
 #[tokio::main]

@@ -238,3 +238,20 @@ tests:
           - { labels: '{alertname="OncewardCompleterBehind", job="api", severity="ticket"}', value: 1 }
           - { labels: '{alertname="OncewardReaperBehind", job="api", severity="ticket"}', value: 1 }
           - { labels: '{alertname="OncewardClientInDoubt", job="api", severity="ticket"}', value: 1 }
+
+  - name: one failure of a client's journal opens a ticket, which ends by itself
+    interval: 1m
+    input_series:
+      - series: 'onceward_client_journal_errors_total{job="api"}'
+        values: 0x4 1x60
+    promql_expr_test:
+      - eval_time: 4m
+        expr: *firing
+        exp_samples: []
+      - eval_time: 6m
+        expr: *firing
+        exp_samples:
+          - { labels: '{alertname="OncewardClientJournalFailing", job="api", severity="ticket"}', value: 1 }
+      - eval_time: 30m
+        expr: *firing
+        exp_samples: []

@@ -157,3 +157,10 @@ groups:
         annotations:
           summary: A client's journal holds requests whose outcome it does not know.
           runbook: docs/runbook.md#oncewardclientindoubt
+
+      - alert: OncewardClientJournalFailing
+        expr: sum by (job, api) (increase(onceward_client_journal_errors_total[15m])) > 0
+        labels: { severity: ticket }
+        annotations:
+          summary: A client's journal is failing, so its requests are not sent, or their results are not kept.
+          runbook: docs/runbook.md#oncewardclientjournalfailing

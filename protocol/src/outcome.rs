@@ -57,6 +57,7 @@ pub enum CallOutcome<T> {
     /// No answer came, or one that proves nothing. The step recovers in the way that it declares.
     Lost,
     /// An answer came that the code does not know. The record parks, and the text goes into the alert.
+    /// That is logged, so give a status or a code, never a body.
     Unrecognized(String),
 }
 

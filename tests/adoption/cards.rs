@@ -10,9 +10,9 @@ use axum::{Json, Router};
 use onceward_client::{Client, Error, SqliteJournal};
 use onceward_examples::identity;
 use onceward_server::{CallOutcome, Keyring, Operation, PgOperation, Policy, StepError};
+use onceward_tests::backend::{Backend, holds};
 use serde_json::{Value, json};
 
-use crate::backend::{Backend, holds};
 use crate::shop::Shop;
 use crate::telemetry;
 

@@ -1,6 +1,7 @@
 use onceward_server::{Keyring, Policy, State};
+use onceward_tests::backend::{Backend, holds};
+use onceward_tests::on_every_store;
 
-use crate::backend::{Backend, holds};
 use crate::shop::{Shop, answer, request, request_by, send};
 
 on_every_store!(a_scope_is_erased_and_its_keys_never_run_again one_key_is_erased_alone);

@@ -10,9 +10,10 @@ use http::Request;
 use onceward_examples::identity;
 use onceward_harness::{Postgres, until};
 use onceward_server::{AlertKind, MemoryStore, Policy, State};
+use onceward_tests::backend::{Backend, holds};
+use onceward_tests::on_every_store;
 use tower::ServiceExt;
 
-use crate::backend::{Backend, holds};
 use crate::shop::{Shop, answer, request, send};
 use crate::telemetry;
 

@@ -5,8 +5,9 @@ use onceward_examples::identity::Account;
 use onceward_harness::until;
 use onceward_server::store::{Claim, Namespace, Token};
 use onceward_server::{AlertKind, Builder, Key, Keyring, Policy, Resolution, State};
+use onceward_tests::backend::{Backend, holds};
+use onceward_tests::on_every_store;
 
-use crate::backend::{Backend, holds};
 use crate::shop::{Shop, answer, request, send};
 
 on_every_store! {

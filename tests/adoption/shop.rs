@@ -12,9 +12,9 @@ use http::{Request, Response, StatusCode};
 use http_body_util::BodyExt;
 use onceward_examples::identity;
 use onceward_server::{Alert, Builder, CallOutcome, Idempotency, Operation, Policy, StepError};
+use onceward_tests::backend::Backend;
 use tower::ServiceExt;
 
-use crate::backend::Backend;
 use crate::telemetry;
 
 type Log<T> = Arc<Mutex<Vec<T>>>;

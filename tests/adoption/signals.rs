@@ -2,8 +2,9 @@ use std::time::Duration;
 
 use onceward_harness::until;
 use onceward_server::{Policy, Resolution};
+use onceward_tests::backend::Backend;
+use onceward_tests::on_every_store;
 
-use crate::backend::Backend;
 use crate::shop::{Shop, request, request_by, send};
 use crate::telemetry;
 

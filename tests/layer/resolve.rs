@@ -64,7 +64,7 @@ async fn only_a_record_in_doubt_and_as_it_was_read_is_resolved(site: Site) {
     let refused = resolve(&running, Resolution::NotDone, "a").await;
     assert!(matches!(refused, Err(ResolveError::NotInDoubt(State::Running))));
     assert!(matches!(resolve(&parked, done("x"), " ").await, Err(ResolveError::Invalid(_))));
-    let no_such_step = Resolution::StepDone { step: "charged".into(), output: 1.into() };
+    let no_such_step = Resolution::step_done("charged", 1).unwrap();
     assert!(matches!(resolve(&parked, no_such_step, "a").await, Err(ResolveError::Invalid(_))));
 
     resolve(&parked, done("first"), "a").await.unwrap();

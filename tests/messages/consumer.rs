@@ -163,7 +163,7 @@ async fn a_lost_call_is_a_dead_letter_until_a_person_resolves_it() {
     assert_eq!(shop.deliver(event()).await, unknown);
 
     let record = shop.idempotency.lookup("orders", "evt_1").await.unwrap().unwrap();
-    let found = Resolution::StepDone { step: "shipped".into(), output: 9.into() };
+    let found = Resolution::step_done("shipped", 9).unwrap();
     shop.idempotency.resolve(&record, found, "on-call", "the carrier lists it").await.unwrap();
     assert_eq!(acknowledged(shop.deliver(event()).await), (Some(9), false));
     assert_eq!(shop.shipped.load(SeqCst), 0);

@@ -1,8 +1,11 @@
 use std::collections::BTreeSet;
+use std::sync::atomic::Ordering::SeqCst;
 
 use futures_util::future::join_all;
 use onceward_harness::{Postgres, until};
 use onceward_server::store::{ShardBy, ShardedStore};
+use onceward_tests::backend::Backend;
+use onceward_tests::on_every_store;
 use sqlx::PgPool;
 
 use crate::service::{Service, at};
@@ -76,4 +79,18 @@ async fn a_key_is_found_as_it_was_pasted_and_only_in_its_scope() {
     ] {
         assert_eq!(service.get("reader", path).await.status(), status, "{path}");
     }
+}
+
+on_every_store!(a_malformed_cursor_is_no_failure_of_the_store);
+
+async fn a_malformed_cursor_is_no_failure_of_the_store(backend: Backend) {
+    let service = Service::on(backend.store.clone()).await;
+    // The first is not base64, and no store makes the second.
+    for query in ["/api/records?after=!", "/api/records?after=_w", "?after=_w"] {
+        let response = service.get("reader", query).await;
+        assert_eq!(response.status(), 400, "{query}");
+        assert!(response.text().await.unwrap().contains("cursor is malformed"));
+    }
+    service.idempotency.drain().await;
+    assert_eq!(service.alerts.load(SeqCst), 0);
 }

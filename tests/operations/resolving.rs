@@ -1,9 +1,10 @@
 use std::sync::atomic::Ordering::SeqCst;
 
 use futures_util::future::join_all;
+use http::Method;
 use serde_json::json;
 
-use crate::service::Service;
+use crate::service::{SCOPE, Service, at};
 
 #[tokio::test]
 async fn done_gives_retries_the_response_and_records_who_and_why() {
@@ -93,4 +94,73 @@ async fn a_faulty_decision_names_its_fault_and_changes_nothing() {
         assert!(message.contains(fault), "{message}");
     }
     assert_eq!(service.record("k").await["state"], "parked");
+}
+
+#[tokio::test]
+async fn an_output_that_does_not_fit_parks_again_and_can_be_corrected() {
+    let service = Service::start().await;
+    service.call("/steps", "k").await;
+    let wrong = json!({ "verdict": "step-done", "step": "charge", "output": { "id": "ch_first" } });
+    // The call is known to have happened, so not even "not done" makes it again.
+    for verdict in [wrong, json!({ "verdict": "not-done" })] {
+        assert_eq!(service.resolve("k", verdict).await.status(), 204);
+        assert_eq!(service.call("/steps", "k").await.headers()["idempotency-problem"], "outcome-unknown");
+    }
+    let page = service.get("resolver", &at("", "k")).await.text().await.unwrap();
+    assert!(page.contains("output that does not fit") && page.contains("This replaces the output"), "{page}");
+
+    let right = json!({ "verdict": "step-done", "step": "charge", "output": "ch_first" });
+    assert_eq!(service.resolve("k", right).await.status(), 204);
+    assert_eq!(service.call("/steps", "k").await.json::<String>().await.unwrap(), "ch_first");
+    assert_eq!(service.charges.load(SeqCst), 1);
+}
+
+#[tokio::test]
+async fn an_output_keeps_its_numbers_as_they_were_written() {
+    for output in ["[123456789012345678901234567890, 0.10000000000000000001, 1.50]", "null"] {
+        for is_form in [false, true] {
+            let service = Service::start().await;
+            service.call("/steps", "k").await;
+            let record = service.record("k").await;
+            let v = record["version"].as_str().unwrap();
+            let (path, body) = match is_form {
+                true => ("", format!("version={v}&reason=r&verdict=step-done&step=charge&output={output}")),
+                false => {
+                    let common = format!(r#""version": "{v}", "reason": "r", "verdict": "step-done""#);
+                    ("/api/resolve", format!(r#"{{{common}, "step": "charge", "output": {output}}}"#))
+                }
+            };
+            service.request("resolver", Method::POST, &at(path, "k")).body(body).send().await.unwrap();
+            assert_eq!(service.record("k").await["steps"][1]["output"], output);
+        }
+    }
+}
+
+#[tokio::test]
+async fn resolving_an_erased_record_puts_no_data_back() {
+    let service = Service::start().await;
+    service.call("/fail", "k").await;
+    assert_eq!(service.idempotency.erase_key(SCOPE, "k").await.unwrap().erased, 1);
+    let done = json!({ "verdict": "done", "status": 201, "body": "personal" });
+    assert_eq!(service.resolve("k", done).await.status(), 204);
+
+    let retry = service.call_as(SCOPE, "/fail", "k", "another payment").await;
+    assert_eq!(retry.headers()["idempotency-outcome"], "final");
+    assert_eq!(retry.headers()["idempotency-problem"], "response-not-stored");
+    let record = service.record("k").await;
+    assert_eq!((&record["status"], &record["response"]), (&json!(201), &json!(null)));
+}
+
+#[tokio::test]
+async fn a_keyless_record_with_a_step_done_never_becomes_not_done() {
+    let service = Service::start().await;
+    let request = reqwest::Client::new().post(format!("{}/steps", service.origin));
+    request.header("scope", SCOPE).send().await.unwrap();
+    let parked = service.json("/api/records").await;
+    let key = parked["records"][0]["key"].as_str().unwrap();
+
+    let refusal = service.resolve(key, json!({ "verdict": "not-done" })).await;
+    assert_eq!(refusal.status(), 422);
+    assert!(refusal.text().await.unwrap().contains("steps is done"));
+    assert_eq!(service.record(key).await["state"], "parked");
 }

@@ -24,6 +24,9 @@ pub(crate) struct Service {
     pub(crate) origin: String,
     /// How often money may have moved.
     pub(crate) charges: Arc<AtomicU32>,
+    pub(crate) idempotency: Idempotency,
+    /// How many alerts of any kind have reached the hook.
+    pub(crate) alerts: Arc<AtomicU32>,
     http: reqwest::Client,
 }
 
@@ -58,22 +61,26 @@ impl Service {
     pub(crate) async fn on(store: impl Store) -> Self {
         let scope =
             Scope::from_request(|request| Some(request.headers.get("scope")?.to_str().ok()?.to_owned()));
-        let (idempotency, charges) = (Idempotency::new(store, scope), Arc::new(AtomicU32::new(0)));
+        let (alerts, charges) = (Arc::new(AtomicU32::new(0)), Arc::new(AtomicU32::new(0)));
+        let raised = alerts.clone();
+        let builder = Idempotency::builder(store, scope).on_alert(move |_| _ = raised.fetch_add(1, SeqCst));
+        let idempotency = builder.build().unwrap();
         let park = async |State(charges): State<Arc<AtomicU32>>| {
             charges.fetch_add(1, SeqCst);
             Mark::Unknown.on(http::Response::new(String::new()))
         };
         let fail =
             async |body: String| (StatusCode::BAD_GATEWAY, [("x-card", SECRET)], format!("{SECRET}{body}"));
+        let resumable = idempotency.layer_with(Policy::resumable().key_optional()).unwrap();
         let app = Router::new()
             .route("/park", post(park))
             .route("/fail", post(fail))
             .layer(idempotency.layer())
-            .route("/steps", post(steps).layer(idempotency.layer_with(Policy::resumable()).unwrap()))
+            .route("/steps", post(steps).layer(resumable))
             .nest("/teams/{team}", Router::new().nest("/ops", Console::new(&idempotency, authorize).router()))
             .with_state(charges.clone());
         let http = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none()).build().unwrap();
-        Self { origin: serve(app).await, charges, http }
+        Self { origin: serve(app).await, charges, idempotency, alerts, http }
     }
 
     pub(crate) async fn call(&self, path: &str, key: &str) -> Response {

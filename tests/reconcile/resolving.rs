@@ -11,9 +11,7 @@ use crate::{HOUR, MARGIN, shop, so_far, stray, with_columns};
 
 fn as_proven(proof: Proof<'_>) -> Option<Resolution> {
     Some(match (proof.charge, proof.step) {
-        (Some(charge), Some(step)) => {
-            Resolution::StepDone { step: step.into(), output: charge.id.clone().into() }
-        }
+        (Some(charge), Some(step)) => Resolution::step_done(step, &charge.id).unwrap(),
         (Some(charge), None) => Resolution::Done(Response::new(format!("{:?}", charge.id).into())),
         (None, _) => Resolution::NotDone,
     })

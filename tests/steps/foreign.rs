@@ -169,7 +169,7 @@ async fn an_answer_that_is_not_recognized_parks_whatever_the_step_declares() {
 async fn a_parked_step_resumes_once_a_person_has_said_what_happened() {
     let (node, calls) = (Node::in_memory(), Calls::giving([Lost, Lost]));
     let routes = at_most_once(&node, &calls);
-    let done = Resolution::StepDone { step: "charged".into(), output: "by hand".into() };
+    let done = Resolution::step_done("charged", "by hand").unwrap();
     for (key, resolution, body) in [("a", done, "by hand"), ("b", Resolution::NotDone, "ok")] {
         assert_eq!(send(&routes, key).await.gist(), "500 outcome-unknown");
         node.idempotency.resolve(&node.record(key).await, resolution, "on-call", "the ledger").await.unwrap();

@@ -1,5 +1,6 @@
 //! What the tests share.
 
+pub mod backend;
 #[cfg(doctest)]
 mod pages;
 pub mod shop;

@@ -8,6 +8,7 @@ use http::{StatusCode, Uri};
 use serde::Serialize;
 
 use super::Operator;
+use super::decision::Decision;
 use super::desk::{Address, Desk, Place, query};
 use super::failure::Failure;
 
@@ -39,7 +40,7 @@ pub(super) async fn resolve(
     uri: Uri,
     body: Bytes,
 ) -> Answer {
-    let decision = serde_json::from_slice(&body).map_err(Failure::malformed)?;
+    let decision = Decision::from_json(&body).map_err(Failure::malformed)?;
     desk.resolve(&who, &query(&uri)?, decision).await?;
     Ok(StatusCode::NO_CONTENT.into_response())
 }

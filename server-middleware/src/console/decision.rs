@@ -7,51 +7,77 @@ use http::header::CONTENT_TYPE;
 use http::{HeaderName, HeaderValue, Response, StatusCode};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
-use serde_json::Value;
+use serde_json::value::RawValue;
 
 use super::failure::Failure;
 use crate::Resolution;
 
-#[derive(Deserialize)]
 pub(super) struct Decision {
     /// The version of the record that the operator was looking at.
     pub(super) version: String,
     pub(super) reason: String,
-    #[serde(flatten)]
     pub(super) verdict: Verdict,
 }
 
-#[derive(Deserialize)]
-#[serde(tag = "verdict", rename_all = "kebab-case")]
 pub(super) enum Verdict {
-    Done {
-        status: u16,
-        #[serde(default)]
-        headers: BTreeMap<String, String>,
-        body: String,
-    },
+    Done(Answer),
     NotDone,
-    StepDone {
-        step: String,
-        output: Value,
-    },
+    StepDone(StepOutput),
+}
+
+#[derive(Deserialize)]
+pub(super) struct Answer {
+    pub(super) status: u16,
+    #[serde(default)]
+    pub(super) headers: BTreeMap<String, String>,
+    pub(super) body: String,
+}
+
+#[derive(Deserialize)]
+pub(super) struct StepOutput {
+    pub(super) step: String,
+    pub(super) output: Box<RawValue>,
+}
+
+impl Decision {
+    /// Reads the text twice, because a tagged enum would pass the output's numbers through `f64`.
+    pub(super) fn from_json(json: &[u8]) -> serde_json::Result<Self> {
+        #[derive(Deserialize)]
+        struct Common {
+            version: String,
+            reason: String,
+            verdict: Kind,
+        }
+
+        #[derive(Deserialize)]
+        #[serde(rename_all = "kebab-case")]
+        enum Kind {
+            Done,
+            NotDone,
+            StepDone,
+        }
+
+        let Common { version, reason, verdict } = serde_json::from_slice(json)?;
+        let verdict = match verdict {
+            Kind::Done => Verdict::Done(serde_json::from_slice(json)?),
+            Kind::NotDone => Verdict::NotDone,
+            Kind::StepDone => Verdict::StepDone(serde_json::from_slice(json)?),
+        };
+        Ok(Self { version, reason, verdict })
+    }
 }
 
 impl Verdict {
     pub(super) fn into_resolution(self) -> Result<Resolution, Failure> {
         Ok(match self {
-            Self::Done { status, headers, body } => Resolution::Done(response(status, headers, body)?),
+            Self::Done(answer) => Resolution::Done(response(answer)?),
             Self::NotDone => Resolution::NotDone,
-            Self::StepDone { step, output } => Resolution::StepDone { step, output },
+            Self::StepDone(StepOutput { step, output }) => Resolution::StepDone { step, output },
         })
     }
 }
 
-fn response(
-    status: u16,
-    headers: BTreeMap<String, String>,
-    body: String,
-) -> Result<Response<Bytes>, Failure> {
+fn response(Answer { status, headers, body }: Answer) -> Result<Response<Bytes>, Failure> {
     let mut response = Response::new(Bytes::from(body));
     let status = StatusCode::from_u16(status).ok().filter(|status| (200..600).contains(&status.as_u16()));
     *response.status_mut() = status.ok_or_else(|| Failure::invalid("The status must be from 200 to 599."))?;

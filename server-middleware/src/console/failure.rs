@@ -5,7 +5,7 @@ use serde_json::json;
 use super::api::reply;
 use crate::ResolveError;
 use crate::engine::describe;
-use crate::store::StoreError;
+use crate::store::{StoreError, StoreErrorKind};
 
 /// Why the console did not do as it was asked, in words for the operator.
 pub(super) struct Failure {
@@ -29,6 +29,12 @@ impl Failure {
 
 impl From<StoreError> for Failure {
     fn from(error: StoreError) -> Self {
+        if error.kind() == StoreErrorKind::Invalid {
+            return Self::new(
+                StatusCode::BAD_REQUEST,
+                format!("Could not ask the store: {}.", describe(&error)),
+            );
+        }
         Self::new(StatusCode::SERVICE_UNAVAILABLE, format!("Could not read the store: {}.", describe(&error)))
     }
 }

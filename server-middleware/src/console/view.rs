@@ -23,6 +23,7 @@ pub(super) struct RecordView {
     pub(super) outcome: &'static str,
     pub(super) resolvable: bool,
     pub(super) resumable: bool,
+    pub(super) erased: bool,
     pub(super) request: Option<String>,
     pub(super) started: Moment,
     pub(super) due: Option<Moment>,
@@ -40,6 +41,8 @@ pub(super) struct StepView {
     pub(super) state: &'static str,
     pub(super) derived_key: Option<String>,
     pub(super) output: Option<String>,
+    /// Whether the verdict `step-done` may name it.
+    pub(super) takes_output: bool,
     pub(super) at: Option<Moment>,
 }
 
@@ -74,6 +77,7 @@ impl RecordView {
             outcome: record.state.outcome().as_str(),
             resolvable: matches!(record.state, State::Parked | State::Unknown),
             resumable: record.resumable,
+            erased: record.erased,
             request: record.request,
             started: record.started.into(),
             due: record.due.map(Into::into),
@@ -90,6 +94,7 @@ impl RecordView {
 impl StepView {
     fn new(step: StepRecord, who: &Operator) -> Self {
         Self {
+            takes_output: step.takes_output(),
             name: step.name,
             state: match step.state {
                 StepState::Done => "done",

@@ -100,8 +100,12 @@ impl Records {
         let result = within(|| self.timeout, pin!(call)).await;
         let result = result
             .unwrap_or_else(|| Err(StoreError::unknown(format!("no answer within {:?}", self.timeout))));
-        self.signals.store_call(kind, began.elapsed(), result.is_err());
-        result.inspect_err(|error| self.failed(error))
+        let failure = result.as_ref().err().filter(|error| error.kind() != StoreErrorKind::Invalid);
+        self.signals.store_call(kind, began.elapsed(), failure.is_some());
+        if let Some(error) = failure {
+            self.failed(error);
+        }
+        result
     }
 
     /// An unreadable record is reported by whoever knows which record it is.

@@ -39,4 +39,7 @@ pub enum ParkCause {
     /// A step's output cannot be recorded, or the record has no room for more steps.
     #[error("a step cannot be recorded")]
     StepNotRecordable,
+    /// A step was resolved with an output that the handler cannot read. Resolve it again, with the right one.
+    #[error("a step was resolved with an output that does not fit")]
+    ResolutionDoesNotFit,
 }

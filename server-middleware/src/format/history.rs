@@ -50,6 +50,9 @@ pub(crate) enum Event {
     },
 }
 
+/// The verdict of a resolution that stands right behind the `Done` that it gave.
+pub(crate) const STEP_DONE: &str = "step-done";
+
 /// Calls that may have happened.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Doubt {
@@ -65,6 +68,8 @@ pub(crate) struct Step {
     /// The derived key. Only a foreign step has one.
     pub(crate) key: Option<String>,
     pub(crate) output: Option<Box<RawValue>>,
+    /// A resolution gave its output, and no handler has built on it yet, so another may replace it.
+    pub(crate) is_correctable: bool,
     /// When its latest intent or its output was recorded.
     pub(crate) at: Option<Timestamp>,
     /// Its place among the record's steps.
@@ -97,6 +102,18 @@ pub(crate) fn decode(bytes: &[u8]) -> Result<Vec<Event>, StoreError> {
 pub(crate) fn steps(events: &[Event]) -> HashMap<String, Step> {
     let mut steps = HashMap::new();
     events.iter().for_each(|event| apply(&mut steps, event));
+    // An attempt records new work only once it has read every output before it.
+    let mut is_given = false;
+    for event in events.iter().rev() {
+        match event {
+            Event::Done { step, .. } if is_given => {
+                steps.entry(step.clone()).and_modify(|step| step.is_correctable = true);
+            }
+            Event::Done { .. } | Event::Intent { .. } => break,
+            _ => {}
+        }
+        is_given = matches!(event, Event::Resolved { verdict, .. } if verdict == STEP_DONE);
+    }
     steps
 }
 
@@ -120,5 +137,32 @@ pub(crate) fn apply(steps: &mut HashMap<String, Step>, event: &Event) {
         }
         Event::Cleared { step } => steps.get_mut(step).into_iter().for_each(|step| step.unresolved.clear()),
         Event::Parked { .. } | Event::Resolved { .. } => {}
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_resolved_output_is_correctable_until_a_handler_builds_on_it() {
+        let at = Timestamp::EPOCH;
+        let done = |step: &str| Event::Done { step: step.into(), output: RawValue::NULL.to_owned(), at };
+        let resolved = |verdict: &str| Event::Resolved {
+            verdict: verdict.into(),
+            by: "me".into(),
+            reason: "r".into(),
+            at,
+        };
+        let intent = Event::Intent { step: "b".into(), call: 1, key: "k".into(), at, deadline: at };
+        for (events, expected) in [
+            (vec![done("a"), resolved("not-done")], false),
+            (vec![done("a"), resolved(STEP_DONE)], true),
+            (vec![done("a"), resolved(STEP_DONE), done("b"), resolved(STEP_DONE)], true),
+            (vec![done("a"), resolved(STEP_DONE), done("b")], false),
+            (vec![done("a"), resolved(STEP_DONE), intent], false),
+        ] {
+            assert_eq!(steps(&events)["a"].is_correctable, expected, "{events:?}");
+        }
     }
 }

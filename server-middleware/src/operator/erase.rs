@@ -45,7 +45,7 @@ impl Idempotency {
     /// Like [`erase_scope`](Self::erase_scope), for one key.
     pub async fn erase_key(&self, scope: &str, key: &str) -> Result<Erasure, StoreError> {
         let id = Key::new(key).map(|key| self.engine().namespace.id(scope, &key));
-        self.erase(stream::iter([id.map_err(StoreError::refused)])).await
+        self.erase(stream::iter([id.map_err(StoreError::invalid)])).await
     }
 
     async fn erase(

@@ -57,6 +57,8 @@ pub struct StepRecord {
     pub derived_key: Option<String>,
     /// Its output, as JSON.
     pub output: Option<String>,
+    /// Whether a resolution gave that output, and another may still replace it.
+    pub correctable: bool,
     /// When its latest call began, or its output was recorded.
     pub at: Option<SystemTime>,
 }
@@ -111,6 +113,7 @@ impl Inspection {
                 (None, None) => StepState::NotDone,
             },
             derived_key: step.key,
+            correctable: step.is_correctable,
             output: step.output.map(|output| output.get().to_owned()),
             at: step.at.map(Into::into),
         });
@@ -159,6 +162,13 @@ impl fmt::Debug for Inspection {
         let mut out = f.debug_struct("Inspection");
         out.field("scope", &self.scope).field("key", &self.key).field("state", &self.state);
         out.field("steps", &self.steps).field("notes", &self.notes).finish_non_exhaustive()
+    }
+}
+
+impl StepRecord {
+    /// Whether a resolution may give it an output.
+    pub(crate) fn takes_output(&self) -> bool {
+        self.state == StepState::Unknown || self.correctable
     }
 }
 

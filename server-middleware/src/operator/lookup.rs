@@ -39,10 +39,12 @@ impl Idempotency {
     /// Pages through the running, pending, parked or unknown records, up to 50 at a time.
     pub async fn list(&self, state: State, after: Option<&str>) -> Result<Listing, StoreError> {
         if !state.is_listed() {
-            return Err(StoreError::refused("finished and not-done records are found only by scope and key"));
+            return Err(StoreError::invalid("finished and not-done records are found only by scope and key"));
         }
-        let after =
-            after.map(|after| URL_SAFE_NO_PAD.decode(after)).transpose().map_err(StoreError::refused)?;
+        let after = after
+            .map(|after| URL_SAFE_NO_PAD.decode(after))
+            .transpose()
+            .map_err(|_| StoreError::malformed_cursor())?;
         let query = Query {
             selection: Selection::State(self.engine().namespace, state),
             after: after.map(Into::into),

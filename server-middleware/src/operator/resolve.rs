@@ -1,6 +1,8 @@
 use bytes::Bytes;
 use http::Response;
 use http::header::CONTENT_LENGTH;
+use serde::Serialize;
+use serde_json::value::RawValue;
 
 use super::{Inspection, StepState};
 use crate::Idempotency;
@@ -15,21 +17,31 @@ const MAX_NOTE_BYTES: usize = 4096;
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub enum Resolution {
-    /// The work is done, and retries get this response as final.
+    /// The work is done, and retries get this response as final. An erased record keeps only its status.
     Done(Response<Bytes>),
     /// What was in doubt did not happen.
     ///
     /// A record without steps is released, and a retry runs its handler afresh. One with steps becomes pending for
     /// a new retry window: its calls in doubt are made again, by the caller's retry or by the completer. To end it
-    /// instead, resolve it as done, with an error response.
+    /// instead, resolve it as done, with an error response. So too if it had no key and a step is done, since nothing
+    /// can resume it.
     NotDone,
     /// One call that was in doubt did happen. The record becomes pending, and resumes after that step.
+    ///
+    /// If the handler cannot read the output, the record parks again, and the step can be given another.
     StepDone {
         /// The step's name.
         step: String,
-        /// What its closure would have given.
-        output: serde_json::Value,
+        /// What its closure would have given, as JSON text, so that no number is rounded.
+        output: Box<RawValue>,
     },
+}
+
+impl Resolution {
+    /// A [`StepDone`](Self::StepDone) with what the step's closure would have given.
+    pub fn step_done(step: impl Into<String>, output: impl Serialize) -> serde_json::Result<Self> {
+        Ok(Self::StepDone { step: step.into(), output: serde_json::value::to_raw_value(&output)? })
+    }
 }
 
 /// Why a record was not resolved.
@@ -86,11 +98,11 @@ impl Idempotency {
             at: now,
         });
         let transition = lifecycle::leave(state, new_token(), terms, now, now);
+        // An erased record kept its scope only so that it could be resolved.
+        let scope = if record.erased { "" } else { &record.scope };
         let update = Update {
             transition: Some(Transition { restart: state == State::Pending, ..transition }),
-            head: Some(
-                Head { completions: 0, not_before: Timestamp::EPOCH, ..record.head }.encode(&record.scope),
-            ),
+            head: Some(Head { completions: 0, not_before: Timestamp::EPOCH, ..record.head }.encode(scope)),
             request: (state != State::Pending).then(Bytes::new),
             history: Some(HistoryChange::Append(history::encode(&events))),
             response: Some(response),
@@ -108,11 +120,15 @@ fn plan(
     record: &Inspection,
     resolution: Resolution,
 ) -> Result<(&'static str, State, Bytes, Vec<Event>), ResolveError> {
-    let mut in_doubt =
+    let in_doubt =
         record.steps.iter().filter(|step| step.state == StepState::Unknown).map(|step| step.name.clone());
     Ok(match resolution {
         Resolution::Done(response) if response.status().is_informational() => {
             return Err(ResolveError::Invalid("a 1xx status is not a response that can be replayed"));
+        }
+        // Without its fingerprint, the record would give the response to any request that brings the key.
+        Resolution::Done(response) if record.erased => {
+            ("done", State::Finished, reply::status_only(response.status()), Vec::new())
         }
         Resolution::Done(mut response) => {
             response.headers_mut().remove(CONTENT_LENGTH);
@@ -123,21 +139,26 @@ fn plan(
                 Vec::new(),
             )
         }
+        Resolution::NotDone
+            if !record.resumable && record.steps.iter().any(|step| step.state == StepState::Done) =>
+        {
+            return Err(ResolveError::Invalid(
+                "one of its steps is done, and nothing can resume it: finish or undo the work, and resolve it as done",
+            ));
+        }
         Resolution::NotDone => {
             let state =
                 if record.resumable && !record.steps.is_empty() { State::Pending } else { State::NotDone };
             ("not-done", state, Bytes::new(), in_doubt.map(|step| Event::Cleared { step }).collect())
         }
         Resolution::StepDone { step, output } => {
-            if !record.resumable || !in_doubt.any(|name| name == step) {
+            if !record.resumable || !record.steps.iter().any(|it| it.name == step && it.takes_output()) {
                 return Err(ResolveError::Invalid(
                     "the record has no such step in doubt, or cannot be resumed",
                 ));
             }
-            let output = serde_json::value::to_raw_value(&output)
-                .map_err(|_| ResolveError::Invalid("the output is not JSON"))?;
             (
-                "step-done",
+                history::STEP_DONE,
                 State::Pending,
                 Bytes::new(),
                 vec![Event::Done { step, output, at: record.record.now }],

@@ -37,14 +37,17 @@ impl<'a> Recorder<'a> {
 
     pub(super) fn reach<T: DeserializeOwned>(&self) -> Result<Reached<T>, StepError> {
         let step = self.progress.reach(&self.name).ok_or_else(|| self.mismatch("the name is used twice"))?;
-        let reached = match &step.output {
-            // serde's message could quote a user's data.
-            Some(output) => Reached::Recorded(
-                serde_json::from_str(output.get())
-                    .map_err(|_| self.mismatch("its recorded output no longer deserializes"))?,
-            ),
-            None => Reached::Unfinished(step),
-        };
+        let reached =
+            match &step.output {
+                // serde's message could quote a user's data.
+                Some(output) => Reached::Recorded(serde_json::from_str(output.get()).map_err(|_| {
+                    match step.is_correctable {
+                        true => self.park(ParkCause::ResolutionDoesNotFit, ""),
+                        false => self.mismatch("its recorded output no longer deserializes"),
+                    }
+                })?),
+                None => Reached::Unfinished(step),
+            };
         self.progress.pass(&self.name);
         Ok(reached)
     }

@@ -27,11 +27,10 @@ pub enum StoreErrorKind {
     /// The record is there, and this node cannot make sense of it.
     #[error("a record cannot be read")]
     Unreadable,
+    /// The store is well, and the call is at fault: its cursor is malformed, say. Nothing was written.
+    #[error("the call is not valid")]
+    Invalid,
 }
-
-#[derive(Debug, thiserror::Error)]
-#[error("the page's cursor is malformed")]
-pub(super) struct MalformedCursor;
 
 impl StoreError {
     /// Makes an error of this kind.
@@ -44,9 +43,12 @@ impl StoreError {
         self.kind
     }
 
-    #[cfg(any(feature = "postgres", feature = "redis"))]
-    pub(super) fn is_about_the_cursor(&self) -> bool {
-        self.source.is::<MalformedCursor>()
+    pub(crate) fn invalid(source: impl Into<BoxError>) -> Self {
+        Self::new(StoreErrorKind::Invalid, source)
+    }
+
+    pub(crate) fn malformed_cursor() -> Self {
+        Self::invalid("the page's cursor is malformed")
     }
 
     pub(crate) fn refused(source: impl Into<BoxError>) -> Self {

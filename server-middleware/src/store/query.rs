@@ -40,7 +40,8 @@ impl Selection {
 pub struct Query {
     /// The records that are wanted.
     pub selection: Selection,
-    /// The previous page's `next`. It may have been through a user's hands: refuse one that is malformed.
+    /// The previous page's `next`. It may have been through a user's hands: one that is malformed is
+    /// [`Invalid`](super::StoreErrorKind::Invalid).
     pub after: Option<Bytes>,
     /// The most ids to give, at least 1.
     pub limit: usize,

@@ -86,7 +86,7 @@ async fn a_shard_that_refuses_connections_is_passed_over_and_a_bad_cursor_is_not
     let store = open([&a, &b], ShardBy::Key).await.unwrap();
     fill(&store, 0..40, HOUR).await;
     let query = Query { selection: everything(), after: Some("\0\x01x".into()), limit: 10 };
-    assert_says(store.list(query).await.unwrap_err(), "MalformedCursor");
+    assert_says(store.list(query).await.unwrap_err(), "cursor is malformed");
 
     Postgres::shared().sql(&format!("drop database {} with (force)", a.name()));
     let living = || (0..40).map(id).filter(|id| store.shard_of(id) == 1).collect();

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
-use crate::console::decision::{Decision, Verdict};
+use crate::console::decision::{Answer, Decision, StepOutput, Verdict};
 use crate::console::failure::Failure;
 
 #[derive(Deserialize)]
@@ -38,19 +38,19 @@ impl Default for Draft {
 impl Draft {
     pub(super) fn decision(&self) -> Result<Decision, Failure> {
         let verdict = match self.verdict.as_str() {
-            "done" => Verdict::Done {
+            "done" => Verdict::Done(Answer {
                 status: self.status.trim().parse().unwrap_or_default(),
                 headers: self.header_lines()?,
                 // A browser sends every line end of a text area as CRLF.
                 body: self.body.replace("\r\n", "\n"),
-            },
+            }),
             "not-done" => Verdict::NotDone,
-            "step-done" => Verdict::StepDone {
+            "step-done" => Verdict::StepDone(StepOutput {
                 step: self.step.clone(),
                 output: serde_json::from_str(&self.output).map_err(|error| {
                     Failure::invalid(format!("The step's output is not JSON (text needs quotes): {error}."))
                 })?,
-            },
+            }),
             _ => return Err(Failure::invalid("The verdict must be done, not-done or step-done.")),
         };
         Ok(Decision { version: self.version.clone(), reason: self.reason.clone(), verdict })

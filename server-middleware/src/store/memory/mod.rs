@@ -14,7 +14,6 @@ use parking_lot::{Mutex, MutexGuard};
 use tokio::time::Instant;
 
 use self::shard::Shard;
-use super::error::MalformedCursor;
 use super::{
     Claim, Claimed, HistoryChange, Page, Query, Record, RecordId, Selection, State, Store, StoreError,
     StoreErrorKind, Tally, Timestamp, Update,
@@ -154,7 +153,7 @@ impl Store for MemoryStore {
         let (first, mut after) = match query.after.as_deref() {
             None => (0, &[][..]),
             Some([shard, id @ ..]) if usize::from(*shard) < SHARDS => (*shard, id),
-            Some(_) => return Err(StoreError::refused(MalformedCursor)),
+            Some(_) => return Err(StoreError::malformed_cursor()),
         };
         for (number, shard) in (0..).zip(&self.0.shards).skip(first.into()) {
             let matching = |(id, _): (&RecordId, _)| (id.as_bytes() > after).then(|| id.clone());

@@ -7,7 +7,6 @@ use tokio::sync::Mutex;
 
 use super::link::Link;
 use super::timestamp::{PgTime, delay};
-use crate::store::error::MalformedCursor;
 use crate::store::{Page, Query, RecordId, Selection, StoreError, Tally, Timestamp};
 
 /// Statistics on a table that churns are often stale, and these statements are only ever fast on their indexes.
@@ -38,7 +37,7 @@ impl Scanner {
         };
         let mut sql = select(&format!("id, {column}"), &query.selection);
         if let Some(mut after) = query.after {
-            let time = after.try_get_i64().map_err(|_| StoreError::refused(MalformedCursor))?;
+            let time = after.try_get_i64().map_err(|_| StoreError::malformed_cursor())?;
             sql.push(format_args!(" and ({order}) > ("));
             if order != "id" {
                 sql.push_bind(PgTime(Timestamp(time))).push(", ");

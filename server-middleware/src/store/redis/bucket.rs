@@ -11,7 +11,6 @@ use super::batch::{Answer, Call};
 use super::format;
 use super::router::Router;
 use super::session::Script;
-use crate::store::error::MalformedCursor;
 use crate::store::spread::{Part, Server};
 use crate::store::time::micros;
 use crate::store::{Page, Query, RecordId, Selection, StoreError, Tally, Timestamp};
@@ -125,7 +124,7 @@ impl Part for Bucket {
     async fn list(&self, query: Query) -> Result<Page, StoreError> {
         let (range, limit) = (Range::of(&query.selection), query.limit.min(STRIDE));
         if query.after.as_ref().is_some_and(|after| !after.starts_with(&range.prefix)) {
-            return Err(StoreError::refused(MalformedCursor));
+            return Err(StoreError::malformed_cursor());
         }
         let ((members,), _): ((Strings,), _) =
             self.scan("list", &range, &query.after.unwrap_or_default(), limit).await?;

@@ -11,8 +11,7 @@ use parking_lot::Mutex;
 use tokio::time::{Instant, timeout};
 
 pub(super) use self::hash::part_of;
-use super::error::MalformedCursor;
-use super::{Page, Query, Selection, StoreError, Tally};
+use super::{Page, Query, Selection, StoreError, StoreErrorKind, Tally};
 
 /// How long a part may take over one call. Two of these fit within the engine's 5 s.
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -70,10 +69,7 @@ pub(super) async fn list(parts: &[impl Part], query: Query) -> Result<Page, Stor
         None => (0, None),
         Some(mut cursor) => {
             let at = cursor.try_get_u16().ok().map(usize::from).filter(|&at| at < parts.len());
-            (
-                at.ok_or_else(|| StoreError::refused(MalformedCursor))?,
-                Some(cursor).filter(|rest| !rest.is_empty()),
-            )
+            (at.ok_or_else(StoreError::malformed_cursor)?, Some(cursor).filter(|rest| !rest.is_empty()))
         }
     };
     let (start, mut page, mut width) = (Instant::now(), Page::default(), 1);
@@ -103,7 +99,7 @@ pub(super) async fn list(parts: &[impl Part], query: Query) -> Result<Page, Stor
                     page.ids.extend(found.ids);
                     after = found.next;
                 }
-                Err(error) if error.is_about_the_cursor() => return Err(error),
+                Err(error) if error.kind() == StoreErrorKind::Invalid => return Err(error),
                 Err(error) => page.missed = Some(error),
             }
             if after.is_some() {
