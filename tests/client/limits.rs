@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::stream;
-use onceward_client::{BuildError, Cause, Client, ClientBuilder, Error, MemoryJournal, Profile};
+use onceward_client::{
+    BuildError, Cause, Client, ClientBuilder, Error, JournalError, MemoryJournal, Profile,
+};
 use reqwest::Body;
 
 use crate::support::*;
@@ -124,4 +126,30 @@ async fn a_deep_body_is_compared_without_overflowing_the_stack() {
     send(1).await.unwrap();
     assert!(send(1).await.unwrap().is_from_journal());
     assert_matches!(send(2).await, Err(Error::NameReused(_)));
+}
+
+#[tokio::test]
+async fn json_past_a_depth_of_32_is_compared_as_bytes() {
+    for (depth, is_same) in [(32, true), (33, false)] {
+        let api = Api::start([created()]).await;
+        let client = api.client();
+        let deep = |core| format!("{}{core}{}", "[".repeat(depth), "]".repeat(depth));
+        let send = |core| charge(&client).body(deep(core)).operation("invoice").send();
+        send("1").await.unwrap();
+        match send(" 1 ").await {
+            Ok(kept) => assert!(is_same && kept.is_from_journal()),
+            Err(error) => assert!(!is_same && matches!(error, Error::NameReused(_)), "{error}"),
+        }
+    }
+}
+
+#[tokio::test]
+#[ignore = "fills 256 MiB"]
+async fn the_memory_journal_holds_256_mib() {
+    let api = Api::start([reply(201, "", &"r".repeat(8 << 20))]).await;
+    let client = api.client_on(MemoryJournal::new());
+    for name in 0..32 {
+        pay(&client, &name.to_string()).await.unwrap();
+    }
+    assert_matches!(pay(&client, "more").await, Err(Error::Journal(JournalError::Full(_))));
 }

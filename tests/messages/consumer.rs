@@ -233,15 +233,22 @@ async fn a_message_without_an_id_or_a_scope_is_set_aside() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn an_output_that_cannot_be_replayed_is_still_acknowledged() {
-    let shop = Shop::open();
-    let huge = async |_| Ok::<_, StepError>("x".repeat(8 << 20));
-    assert!(acknowledged(shop.consumer.handle(event(), huge).await).0.is_some());
-    assert_eq!(acknowledged(shop.consumer.handle(event(), huge).await), (None, true));
+async fn an_output_past_8_mib_is_acknowledged_and_not_replayed() {
+    // As JSON, the text has two quotes.
+    for (length, is_kept) in [((8 << 20) - 2, true), ((8 << 20) - 1, false)] {
+        let (shop, handler) = (Shop::open(), async move |_| Ok::<_, StepError>("x".repeat(length)));
+        for expected in [(Some(length), false), (is_kept.then_some(length), true)] {
+            let (output, replayed) = acknowledged(shop.consumer.handle(event(), handler).await);
+            assert_eq!((output.map(|text| text.len()), replayed), expected);
+        }
+    }
+}
 
-    let other = || Message::new("orders", "evt_2");
-    acknowledged(shop.deliver(other()).await);
-    assert_eq!(acknowledged(shop.consumer.handle(other(), huge).await), (None, true));
+#[tokio::test(start_paused = true)]
+async fn an_output_of_another_type_is_acknowledged_and_not_replayed() {
+    let (shop, handler) = (Shop::open(), async |_| Ok::<_, StepError>("text".to_owned()));
+    acknowledged(shop.deliver(event()).await);
+    assert_eq!(acknowledged(shop.consumer.handle(event(), handler).await), (None, true));
 }
 
 #[tokio::test(start_paused = true)]

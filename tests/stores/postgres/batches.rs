@@ -4,7 +4,7 @@ use bytes::Bytes;
 use futures_util::FutureExt;
 use futures_util::future::join_all;
 use onceward_harness::Postgres;
-use onceward_server::store::{Claim, Claimed, Store, StoreErrorKind, Token};
+use onceward_server::store::{Claim, Claimed, Store, StoreErrorKind, Token, Update};
 
 use super::{fresh, open};
 use crate::support::{claim, id, pay, settle, won};
@@ -95,4 +95,15 @@ async fn the_queue_is_bounded_in_bytes_and_sends_nothing_for_callers_that_left()
     assert!(!store.update(settle(0, 1, "paid")).await.unwrap());
     pay(&store, 100).await;
     assert_eq!(database.sql("select count(*) from onceward_records"), "1");
+}
+
+#[tokio::test]
+async fn the_queue_takes_65536_updates_or_256_mib_of_them() {
+    for (bytes, room) in [(0, 65_536), (1 << 20, 256)] {
+        let ((_database, store), response) = (fresh().await, Bytes::from(vec![0; bytes]));
+        let update = |key| Update { response: Some(response.clone()), ..settle(key, 1, "") };
+        let refusal = (0..=room).find_map(|key| Some((key, store.update(update(key)).now_or_never()?)));
+        let (taken, refusal) = refusal.unwrap();
+        assert_eq!((taken, refusal.unwrap_err().kind()), (room, StoreErrorKind::Refused));
+    }
 }
