@@ -25,4 +25,5 @@ mod scopes;
 mod settings;
 mod sockets;
 mod streams;
+mod tables;
 mod waiting;

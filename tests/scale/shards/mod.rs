@@ -1,3 +1,4 @@
+mod format;
 mod growth;
 mod outage;
 mod places;
