@@ -121,6 +121,7 @@ impl Progress {
     }
 
     /// Whether a step was cancelled, or a call that this attempt reached is unresolved.
+    #[cfg_attr(not(feature = "postgres"), expect(dead_code, reason = "only atomic steps use it"))]
     pub(crate) fn has_loose_steps(&self) -> bool {
         let state = self.state.lock();
         state.open > 0 || (state.ahead.is_empty() && state.has_doubt())
@@ -163,6 +164,7 @@ impl Progress {
         self.state.lock().fault.is_some()
     }
 
+    #[cfg_attr(not(feature = "postgres"), expect(dead_code, reason = "only atomic steps use it"))]
     pub(crate) fn commit(&self, response: Bytes) {
         self.state.lock().committed = Some(response);
     }

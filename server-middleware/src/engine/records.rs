@@ -71,6 +71,7 @@ impl Records {
         self.call(StoreCall::Reap, self.store.reap(limit)).await
     }
 
+    #[cfg_attr(not(feature = "postgres"), expect(dead_code, reason = "only atomic steps use it"))]
     pub(crate) fn transactions(&self, id: &RecordId) -> Option<&(dyn Any + Send + Sync)> {
         self.store.transactions(id)
     }
