@@ -31,11 +31,11 @@ async fn each_phase_commits_once_with_its_output() {
         op.foreign("charge").deduplicated(|call| calls.make(call)).await?;
         op.finish(async |tx| note(tx, "paid").await.map(|()| ride)).await
     });
-    assert_eq!(send(&routes, "k").await.gist(), "503 attempt-failed");
+    assert_eq!(send(&routes, "k").await.gist(), "503 attempt-failed pending");
     let [ride] = notes.all().await.try_into().unwrap();
     for gist in ["200 final", "200 final replayed"] {
         let reply = send(&routes, "k").await;
-        assert_eq!((&*reply.gist(), &reply.body), (gist, &ride));
+        assert_eq!((&*reply.gist(), reply.text()), (gist, &*ride));
     }
     assert_eq!(notes.all().await, ["paid", &ride]);
     assert_eq!(notes.database.sql("select length(request) from onceward_records"), "0");
@@ -63,14 +63,14 @@ async fn a_transaction_that_fails_leaves_no_write_and_no_step() {
         op.atomic("ride", work).await
     });
     for key in ["by an error", "by a panic", "by a hidden error", "by its time limit"] {
-        assert_eq!(send(&routes, key).await.gist(), "503 attempt-failed", "{key}");
+        assert_eq!(send(&routes, key).await.gist(), "503 attempt-failed pending", "{key}");
         let record = node.record(key).await;
         assert_eq!((record.state, record.steps.len()), (State::Pending, 0), "{key}");
     }
     let open = "select count(*) from pg_locks where relation = 'notes'::regclass \
                 and database = (select oid from pg_database where datname = current_database())";
     until("the locks to go", async || notes.database.sql(open) == "0").await;
-    assert_eq!((notes.all().await, node.stop().await), (vec![], vec![]));
+    assert_eq!((notes.all().await, node.last_alerts().await), (vec![], vec![]));
 }
 
 #[tokio::test]
@@ -84,7 +84,7 @@ async fn the_caller_gets_what_finish_committed_whatever_the_handler_does_next() 
     assert_eq!([first.gist(), replay.gist()], ["502 final", "502 final replayed"]);
     assert!(first.headers.contains_key("set-cookie") && !replay.headers.contains_key("set-cookie"));
     for reply in [first, replay] {
-        assert_eq!((&*reply.body, reply.headers["x-ride"].as_bytes()), ("committed", &b"7"[..]));
+        assert_eq!((reply.text(), reply.headers["x-ride"].as_bytes()), ("committed", &b"7"[..]));
     }
 }
 
@@ -104,12 +104,12 @@ async fn finish_honours_marks_and_the_size_limit() {
     });
     for (key, first, body, second) in [
         ("not done", "409 not-done", "", "409 not-done"),
-        ("unknown", "502 unknown", "", "500 outcome-unknown"),
-        ("secret", "200 final", "sk_1", "500 response-not-stored"),
-        ("large", "200 final", "more than ten bytes", "500 response-not-stored"),
+        ("unknown", "502 unknown", "", "500 outcome-unknown unknown"),
+        ("secret", "200 final", "sk_1", "500 response-not-stored final"),
+        ("large", "200 final", "more than ten bytes", "500 response-not-stored final"),
     ] {
         let reply = send(&routes, key).await;
-        assert_eq!([&*reply.gist(), &reply.body, &send(&routes, key).await.gist()], [first, body, second]);
+        assert_eq!([&*reply.gist(), reply.text(), &send(&routes, key).await.gist()], [first, body, second]);
     }
     assert_eq!(notes.all().await, ["large", "secret"]);
     assert_eq!(
@@ -137,7 +137,7 @@ async fn a_commit_whose_answer_is_lost_is_not_made_again() {
         .await;
         proxy.cut();
         lock.rollback().await.unwrap();
-        assert_eq!(attempt.await.unwrap().gist(), "503 attempt-failed");
+        assert_eq!(attempt.await.unwrap().gist(), "503 attempt-failed pending");
         until("the commit to land", async || notes.all().await.len() == committed).await;
     }
     until("the replay", async || send(&routes, "k").await.gist() == "200 final replayed").await;
@@ -218,7 +218,7 @@ async fn a_store_without_transactions_refuses_at_extraction() {
     for node in [by_key, Node::in_memory()] {
         let refusal = send(&node.route(async |_: PgOperation| "the handler ran"), "k").await;
         assert_eq!(refusal.gist(), "500 misconfigured");
-        assert!(refusal.body.contains("shards split by scope"));
+        assert!(refusal.text().contains("shards split by scope"));
         assert_eq!(node.record("k").await.state, State::NotDone);
         node.alert(AlertKind::Misconfigured).await;
     }

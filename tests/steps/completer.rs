@@ -32,7 +32,7 @@ async fn it_leaves_a_record_to_its_caller_for_a_minute_and_then_finishes_it() {
     sleep(HOUR).await;
     assert_eq!(send(&routes, "k").await.gist(), "200 final replayed");
     assert_eq!(calls.keys(), vec![calls.keys().remove(0); 2]);
-    assert_eq!(node.stop().await, []);
+    assert_eq!(node.last_alerts().await, []);
 }
 
 #[tokio::test(start_paused = true)]
@@ -83,8 +83,8 @@ async fn it_backs_off_and_parks_at_its_cap() {
     completer.max_attempts(9).spawn().unwrap();
     send(&routes, "k").await;
     sleep(6 * HOUR).await;
-    assert_eq!(send(&routes, "k").await.gist(), "500 outcome-unknown");
-    let mut alerts = node.stop().await;
+    assert_eq!(send(&routes, "k").await.gist(), "500 outcome-unknown unknown");
+    let mut alerts = node.last_alerts().await;
     alerts.retain(|kind| *kind != AlertKind::StillParked);
     assert_eq!(alerts, [AlertKind::Parked(ParkCause::CompleterGaveUp)]);
 
@@ -138,7 +138,7 @@ async fn it_runs_nothing_without_the_callers_own_identity() {
         send(&routes, "k").await;
         sleep(5 * MINUTE).await;
         assert_eq!((node.record("k").await.state, calls.count()), (State::Pending, 1));
-        assert_eq!(node.stop().await.contains(&AlertKind::Misconfigured), alerted);
+        assert_eq!(node.last_alerts().await.contains(&AlertKind::Misconfigured), alerted);
     }
 }
 
@@ -154,7 +154,7 @@ async fn a_router_that_lacks_the_route_or_the_layer_raises_an_alert() {
         send(&deduplicated(&node, &Calls::giving([Lost])), "k").await;
         sleep(5 * MINUTE).await;
         assert_eq!(node.record("k").await.state, state);
-        assert_eq!(node.stop().await[0], alert);
+        assert_eq!(node.last_alerts().await[0], alert);
     }
 }
 
@@ -176,6 +176,6 @@ async fn it_works_on_no_more_records_at_once_than_it_may_and_stops_with_the_node
     for key in 0..10 {
         assert_eq!(node.record(&key.to_string()).await.status, Some(StatusCode::CREATED));
     }
-    node.stop().await;
+    node.last_alerts().await;
     task.await.unwrap();
 }

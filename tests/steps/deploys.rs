@@ -22,7 +22,10 @@ fn chain(node: &Node, calls: &Calls, names: &'static [&'static str]) -> Router {
 /// Leaves `charged` done, and `shipped` lost.
 async fn half_done(node: &Node) -> Calls {
     let calls = Calls::giving([onceward_server::CallOutcome::Done("ch_1".into()), Lost]);
-    assert_eq!(send(&chain(node, &calls, &["charged", "shipped"]), "k").await.gist(), "503 attempt-failed");
+    assert_eq!(
+        send(&chain(node, &calls, &["charged", "shipped"]), "k").await.gist(),
+        "503 attempt-failed pending"
+    );
     calls
 }
 
@@ -38,10 +41,14 @@ async fn a_renamed_removed_or_inserted_step_makes_no_call() {
     for names in deploys {
         let node = Node::in_memory();
         let calls = half_done(&node).await;
-        assert_eq!(send(&chain(&node, &calls, names), "k").await.gist(), "503 attempt-failed", "{names:?}");
+        assert_eq!(
+            send(&chain(&node, &calls, names), "k").await.gist(),
+            "503 attempt-failed pending",
+            "{names:?}"
+        );
         assert_eq!(calls.count(), 2, "{names:?}");
         assert_eq!(send(&chain(&node, &calls, &["charged", "shipped"]), "k").await.gist(), "200 final");
-        assert_eq!(node.stop().await, [AlertKind::StepMismatch], "{names:?}");
+        assert_eq!(node.last_alerts().await, [AlertKind::StepMismatch], "{names:?}");
     }
 }
 
@@ -61,8 +68,8 @@ async fn a_route_that_is_no_longer_resumable_does_not_run_a_record_with_steps() 
     let node = Node::in_memory();
     half_done(&node).await;
     let plain = node.route_with(Policy::plain(), async || "charged again");
-    assert_eq!(send(&plain, "k").await.gist(), "503 attempt-failed");
-    assert_eq!(node.stop().await, [AlertKind::StepMismatch]);
+    assert_eq!(send(&plain, "k").await.gist(), "503 attempt-failed pending");
+    assert_eq!(node.last_alerts().await, [AlertKind::StepMismatch]);
 }
 
 #[tokio::test(start_paused = true)]
@@ -87,7 +94,7 @@ async fn a_name_used_twice_is_an_error() {
     let (node, calls) = (Node::in_memory(), Calls::default());
     let routes = chain(&node, &calls, &["charged", "charged"]);
     for _ in 0..2 {
-        assert_eq!((&*send(&routes, "k").await.gist(), calls.count()), ("503 attempt-failed", 1));
+        assert_eq!((&*send(&routes, "k").await.gist(), calls.count()), ("503 attempt-failed pending", 1));
     }
     assert!(node.alert(AlertKind::StepMismatch).await.detail.contains("used twice"));
 }

@@ -47,12 +47,12 @@ async fn a_later_attempt_skips_recorded_steps_and_gets_their_outputs() {
         Ok::<_, StepError>(format!("{one} {two}"))
     });
     let failed = send(&routes, "k").await;
-    assert_eq!(failed.gist(), "503 attempt-failed");
+    assert_eq!(failed.gist(), "503 attempt-failed pending");
     assert_eq!(failed.headers["idempotency-outcome"], "pending");
     assert_eq!(send(&routes, "k").await.body, "one ok");
     assert_eq!(send(&routes, "k").await.gist(), "200 final replayed");
     assert_eq!((first.count(), second.count()), (1, 2));
-    assert_eq!(node.stop().await, []);
+    assert_eq!(node.last_alerts().await, []);
 }
 
 #[tokio::test(start_paused = true)]
@@ -72,7 +72,7 @@ async fn joined_steps_run_at_once_and_only_the_lost_one_is_sent_again() {
         );
         Ok::<_, StepError>(card? + &fraud?)
     });
-    assert_eq!(send(&routes, "k").await.gist(), "503 attempt-failed");
+    assert_eq!(send(&routes, "k").await.gist(), "503 attempt-failed pending");
     assert_eq!(send(&routes, "k").await.body, "okok");
     assert_eq!((card.count(), fraud.count()), (2, 1));
     assert_eq!(card.keys()[0], card.keys()[1]);
@@ -84,7 +84,7 @@ async fn a_call_is_cancelled_at_its_deadline_and_counts_as_lost() {
     let routes = node.route(async |op: Operation| {
         op.foreign("charged").timeout(SECOND).at_most_once(|_| sleep(2 * SECOND).map(Done)).await
     });
-    assert_eq!(send(&routes, "k").await.gist(), "500 outcome-unknown");
+    assert_eq!(send(&routes, "k").await.gist(), "500 outcome-unknown unknown");
     node.alert(AlertKind::Parked(ParkCause::CallLost)).await;
 }
 
@@ -92,10 +92,10 @@ async fn a_call_is_cancelled_at_its_deadline_and_counts_as_lost() {
 async fn a_resends_not_done_leaves_the_first_call_in_doubt() {
     let (node, calls) = (Node::in_memory(), Calls::giving([Lost, NotDone]));
     for _ in 0..2 {
-        assert_eq!(send(&deduplicated(&node, &calls), "k").await.gist(), "503 attempt-failed");
+        assert_eq!(send(&deduplicated(&node, &calls), "k").await.gist(), "503 attempt-failed pending");
     }
     assert_eq!(node.record("k").await.steps[0].state, StepState::Unknown);
-    assert_eq!(send(&at_most_once(&node, &calls), "k").await.gist(), "500 outcome-unknown");
+    assert_eq!(send(&at_most_once(&node, &calls), "k").await.gist(), "500 outcome-unknown unknown");
     assert_eq!(calls.count(), 2);
 }
 
@@ -108,10 +108,10 @@ async fn a_resend_that_could_land_after_the_providers_window_parks() {
     });
     send(&routes, "k").await;
     sleep(HOUR - 40 * SECOND).await;
-    assert_eq!(send(&routes, "k").await.gist(), "503 attempt-failed");
+    assert_eq!(send(&routes, "k").await.gist(), "503 attempt-failed pending");
     // The window counts from the first call, and has less than one call's timeout left.
     sleep(20 * SECOND).await;
-    assert_eq!(send(&routes, "k").await.gist(), "500 outcome-unknown");
+    assert_eq!(send(&routes, "k").await.gist(), "500 outcome-unknown unknown");
     assert_eq!(calls.count(), 2);
     node.alert(AlertKind::Parked(ParkCause::ProviderWindowSpent)).await;
 }
@@ -121,7 +121,7 @@ async fn the_provider_is_asked_only_after_the_deadline_and_the_margin() {
     let (node, calls, queries) =
         (Node::in_memory(), Calls::giving([Lost]), Calls::giving([Done("found".into())]));
     let routes = queryable(&node, &calls, &queries);
-    assert_eq!(send(&routes, "k").await.gist(), "503 attempt-failed");
+    assert_eq!(send(&routes, "k").await.gist(), "503 attempt-failed pending");
     let early = send(&routes, "k").await;
     assert_eq!((&*early.gist(), early.headers["retry-after"].to_str().unwrap()), ("409 in-progress", "91"));
     sleep(89 * SECOND).await;
@@ -138,8 +138,8 @@ async fn only_a_query_that_proves_not_done_causes_a_resend() {
     let routes = queryable(&node, &calls, &queries);
     send(&routes, "k").await;
     sleep(HOUR).await;
-    assert_eq!((&*send(&routes, "k").await.gist(), calls.count()), ("503 attempt-failed", 1));
-    assert_eq!((&*send(&routes, "k").await.gist(), calls.count()), ("503 attempt-failed", 2));
+    assert_eq!((&*send(&routes, "k").await.gist(), calls.count()), ("503 attempt-failed pending", 1));
+    assert_eq!((&*send(&routes, "k").await.gist(), calls.count()), ("503 attempt-failed pending", 2));
     // The resend was lost too, and has a margin of its own.
     assert_eq!((&*send(&routes, "k").await.gist(), queries.count()), ("409 in-progress", 2));
 }
@@ -155,12 +155,12 @@ async fn an_answer_that_is_not_recognized_parks_whatever_the_step_declares() {
         [("a", &deduplicated(&node, &calls)), ("b", &at_most_once(&node, &calls)), ("c", &asking)]
     {
         for _ in 0..2 {
-            assert_eq!(send(routes, key).await.gist(), "500 outcome-unknown");
+            assert_eq!(send(routes, key).await.gist(), "500 outcome-unknown unknown");
         }
     }
     send(&asking, "d").await;
     sleep(HOUR).await;
-    assert_eq!(send(&asking, "d").await.gist(), "500 outcome-unknown");
+    assert_eq!(send(&asking, "d").await.gist(), "500 outcome-unknown unknown");
     assert_eq!(calls.count(), 4);
     assert!(node.alert(AlertKind::Parked(ParkCause::UnrecognizedAnswer)).await.detail.contains("code 136"));
 }
@@ -171,7 +171,7 @@ async fn a_parked_step_resumes_once_a_person_has_said_what_happened() {
     let routes = at_most_once(&node, &calls);
     let done = Resolution::step_done("charged", "by hand").unwrap();
     for (key, resolution, body) in [("a", done, "by hand"), ("b", Resolution::NotDone, "ok")] {
-        assert_eq!(send(&routes, key).await.gist(), "500 outcome-unknown");
+        assert_eq!(send(&routes, key).await.gist(), "500 outcome-unknown unknown");
         node.idempotency.resolve(&node.record(key).await, resolution, "on-call", "the ledger").await.unwrap();
         assert_eq!(send(&routes, key).await.body, body);
     }
@@ -187,7 +187,7 @@ async fn a_handler_cannot_hide_a_failed_step() {
         _ = op.foreign("shipped").deduplicated(|call| calls.make(call)).await;
         (Mark::Final, "all is well")
     });
-    assert_eq!(send(&routes, "k").await.gist(), "503 attempt-failed");
+    assert_eq!(send(&routes, "k").await.gist(), "503 attempt-failed pending");
     assert_eq!((node.record("k").await.state, later.count()), (State::Pending, 0));
 }
 
@@ -200,8 +200,8 @@ async fn a_call_that_the_handler_cancels_is_in_doubt_and_stops_the_later_steps()
         _ = tokio::time::timeout(SECOND, slow).await;
         op.foreign("charged").deduplicated(|call| calls.make(call)).await
     });
-    assert_eq!(send(&routes, "k").await.gist(), "503 attempt-failed");
-    assert_eq!((&*send(&routes, "k").await.gist(), later.count()), ("500 outcome-unknown", 0));
+    assert_eq!(send(&routes, "k").await.gist(), "503 attempt-failed pending");
+    assert_eq!((&*send(&routes, "k").await.gist(), later.count()), ("500 outcome-unknown unknown", 0));
 }
 
 #[tokio::test(start_paused = true)]
@@ -232,7 +232,7 @@ async fn without_a_key_steps_run_under_a_new_one_and_what_does_not_finish_parks(
     let keyless = || call(&routes, http::Request::post("/").header("authorization", "Bearer alice"), "");
     assert_eq!([keyless().await.body, keyless().await.body], ["a", "b"]);
     assert_ne!(calls.keys()[0], calls.keys()[1]);
-    assert_eq!(keyless().await.gist(), "500 outcome-unknown");
+    assert_eq!(keyless().await.gist(), "500 outcome-unknown unknown");
     let alert = node.alert(AlertKind::Parked(ParkCause::NoRetryPossible)).await;
     assert_eq!(node.record(&alert.key.unwrap()).await.steps[0].derived_key.as_ref(), calls.keys().last());
 }
@@ -247,7 +247,7 @@ async fn outputs_past_the_records_limit_park_it() {
         }
         Ok::<_, StepError>(())
     });
-    assert_eq!((&*send(&routes, "k").await.gist(), calls.count()), ("500 outcome-unknown", 3));
+    assert_eq!((&*send(&routes, "k").await.gist(), calls.count()), ("500 outcome-unknown unknown", 3));
     assert!(node.alert(AlertKind::Parked(ParkCause::StepNotRecordable)).await.detail.contains("8 MiB"));
 }
 
@@ -257,7 +257,7 @@ async fn an_output_that_a_later_attempt_could_not_read_is_found_out_at_once() {
     let routes = node.route(async |op: Operation| {
         op.foreign("rated").deduplicated(async |_| Done(f64::NAN)).await.map(drop)
     });
-    assert_eq!(send(&routes, "k").await.gist(), "500 outcome-unknown");
+    assert_eq!(send(&routes, "k").await.gist(), "500 outcome-unknown unknown");
     node.alert(AlertKind::Parked(ParkCause::StepNotRecordable)).await;
 }
 
@@ -267,6 +267,6 @@ async fn steps_on_a_plain_route_are_refused_and_the_key_stays_free() {
     let plain = node.route_with(Policy::plain(), async |_: Operation| ());
     let refusal = send(&plain, "k").await;
     assert_eq!(refusal.gist(), "500 misconfigured");
-    assert!(refusal.body.contains("Policy::resumable()"));
+    assert!(refusal.text().contains("Policy::resumable()"));
     assert_eq!(send(&deduplicated(&node, &calls), "k").await.gist(), "200 final");
 }

@@ -128,5 +128,5 @@ async fn borrowed_state_joins_savepoints_and_an_error_type_of_its_own() {
     assert_eq!(paid.body, r#"[40,2,2,["us:36","state:36","bo:36","cy:36"]]"#);
     assert_eq!(pay("b", r#"{"amount": 5, "to": []}"#).await.gist(), "422 final");
     // The handler turns a failed step into a 400, which would tell the caller that nothing was paid.
-    assert_eq!(pay("c", r#"{"amount": 50, "to": ["nobody"]}"#).await.gist(), "503 attempt-failed");
+    assert_eq!(pay("c", r#"{"amount": 50, "to": ["nobody"]}"#).await.gist(), "503 attempt-failed pending");
 }

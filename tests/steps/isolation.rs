@@ -127,5 +127,5 @@ async fn a_real_conflict_still_fails_one_side_and_leaves_it_pending() {
     assert_eq!(notes.all().await, ["seat"]);
     let loser = if node.record("0").await.state == State::Pending { "0" } else { "1" };
     assert_eq!(send(&node.route(async || "sold out"), loser).await.gist(), "200 final");
-    assert_eq!(node.stop().await, []);
+    assert_eq!(node.last_alerts().await, []);
 }

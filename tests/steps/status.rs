@@ -10,9 +10,9 @@ use tokio::time::sleep;
 
 use crate::completer::complete;
 use crate::foreign::{at_most_once, deduplicated};
-use crate::support::{Calls, Gate, Node, Reply, call, send, start};
+use crate::support::{Answer, Calls, Gate, Node, call, send, start};
 
-async fn ask(node: &Node, account: Option<&str>, key: &str) -> Reply {
+async fn ask(node: &Node, account: Option<&str>, key: &str) -> Answer {
     let routes = Router::new().nest("/{version}/operations", node.idempotency.status_routes());
     let mut request = Request::get(format!("/v1/operations/{key}"));
     if let Some(account) = account {
@@ -47,7 +47,7 @@ async fn it_shows_a_caller_only_its_own_keys_and_refuses_what_is_no_key() {
     let node = Node::in_memory();
     send(&node.route(async || ()), "k").await;
     let other = ask(&node, Some("bob"), "k").await;
-    assert_eq!((other.status, &other.json()["outcome"]), (404, &json!(null)));
+    assert_eq!((other.status.as_u16(), &other.json()["outcome"]), (404, &json!(null)));
     assert_eq!(ask(&node, None, "k").await.gist(), "500 scope-missing");
     for key in ["%FF", "caf%C3%A9", "%20", &"k".repeat(256)] {
         assert_eq!(ask(&node, Some("alice"), key).await.gist(), "400 key-invalid", "{key}");

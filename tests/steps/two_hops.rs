@@ -47,9 +47,9 @@ async fn a_reply_lost_between_the_two_is_recovered_without_a_second_charge() {
     let (node, (bank, runs)) = (Node::in_memory(), bank(|run| format!("ch_{run}").into_response()).await);
     let shop = shop(&node, &bank);
     bank.inject(Fault::DropReply);
-    assert_eq!(send(&shop, "k").await.gist(), "503 attempt-failed");
+    assert_eq!(send(&shop, "k").await.gist(), "503 attempt-failed pending");
     assert_eq!(node.record("k").await.steps[0].state, StepState::Unknown);
-    assert_eq!((&*send(&shop, "k").await.body, runs.load(SeqCst)), ("ch_0", 1));
+    assert_eq!((send(&shop, "k").await.text(), runs.load(SeqCst)), ("ch_0", 1));
 
     runs.store(0, SeqCst);
     crash_at_each_step(async |key| send(&shop, key).await, async |_| runs.swap(0, SeqCst)).await.unwrap();
@@ -64,7 +64,7 @@ async fn the_second_hops_not_done_is_tried_again_and_its_unknown_is_never_run_ag
     let (node, (bank, runs)) = (Node::in_memory(), bank(answer).await);
     let shop = shop(&node, &bank);
     for state in [StepState::NotDone, StepState::Unknown, StepState::Unknown] {
-        assert_eq!(send(&shop, "k").await.gist(), "503 attempt-failed");
+        assert_eq!(send(&shop, "k").await.gist(), "503 attempt-failed pending");
         assert_eq!(node.record("k").await.steps[0].state, state);
     }
     assert_eq!(runs.load(SeqCst), 2);

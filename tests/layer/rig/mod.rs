@@ -1,22 +1,20 @@
 //! A service behind the layer, whose handler and store misbehave on request.
 
-mod answer;
 mod app;
 mod call;
-mod flaky;
 mod site;
 pub(crate) mod wire;
 
 pub(crate) use std::time::Duration;
 
-pub(crate) use answer::Answer;
 pub(crate) use app::{App, ServiceError, feed};
 pub(crate) use axum::body::Body;
 pub(crate) use call::{Account, Call, keyless, post};
-pub(crate) use flaky::{Fault, Op};
 pub(crate) use http::{HeaderName, Method, StatusCode};
 pub(crate) use onceward_harness::until;
 pub(crate) use onceward_server::{AlertKind, KeySource, Mark, ParkCause, Policy, State};
+pub(crate) use onceward_tests::answer::Answer;
+pub(crate) use onceward_tests::flaky::{Fault, Op};
 pub(crate) use site::{Node, SHORT_LEASE, Site, scope};
 
 pub(crate) const SECOND: Duration = Duration::from_secs(1);

@@ -1,15 +1,15 @@
+use std::ops::Deref;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, LazyLock, Mutex};
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
-use onceward_harness::{Database, Postgres, until, until_some};
+use onceward_harness::{Database, Postgres};
 use onceward_server::store::Store;
-use onceward_server::{
-    Alert, AlertKind, Builder, Idempotency, Inspection, MemoryStore, Policy, PostgresStore, Scope, State,
-};
+use onceward_server::{Builder, Idempotency, MemoryStore, Policy, PostgresStore, Scope};
+use onceward_tests::flaky::{Fault, Flaky, Op};
+use onceward_tests::watched::Watched;
 use sqlx::PgPool;
 
-use super::flaky::{Fault, Flaky, Op};
 use super::{Account, App};
 
 pub(crate) const SHORT_LEASE: Duration = Duration::from_millis(60);
@@ -24,9 +24,8 @@ pub(crate) struct Site {
 
 /// One server of a site.
 pub(crate) struct Node {
-    pub(crate) idempotency: Idempotency,
+    watched: Watched,
     pub(crate) link: Arc<Flaky>,
-    alerts: Arc<Mutex<Vec<Alert>>>,
 }
 
 pub(crate) fn scope() -> Scope {
@@ -65,15 +64,12 @@ impl Site {
     }
 
     pub(crate) fn node_with(&self, configure: impl FnOnce(Builder) -> Builder) -> Node {
-        let (link, alerts) = (Arc::new(Flaky::new(self.store.clone())), Arc::<Mutex<Vec<_>>>::default());
-        let heard = alerts.clone();
-        let mut builder = Idempotency::builder(link.clone(), scope())
-            .namespace(&self.namespace)
-            .on_alert(move |alert| heard.lock().unwrap().push(alert));
+        let link = Flaky::new(self.store.clone());
+        let mut builder = Idempotency::builder(link.clone(), scope()).namespace(&self.namespace);
         if self.patient {
             builder = builder.store_timeout(Duration::from_secs(60));
         }
-        Node { idempotency: configure(builder).build().unwrap(), link, alerts }
+        Node { watched: Watched::new(builder, "acct", configure), link }
     }
 
     /// A node whose leases lapse at once, as those of a paused process do.
@@ -92,38 +88,12 @@ impl Node {
     pub(crate) fn app(&self, policy: Policy) -> App {
         App::new(self.idempotency.layer_with(policy).unwrap())
     }
+}
 
-    pub(crate) async fn find(&self, key: &str) -> Option<Inspection> {
-        self.idempotency.lookup("acct", key).await.unwrap()
-    }
+impl Deref for Node {
+    type Target = Watched;
 
-    pub(crate) async fn state(&self, key: &str) -> Option<State> {
-        self.find(key).await.map(|record| record.state)
-    }
-
-    pub(crate) async fn reaches(&self, key: &str, state: State) -> Inspection {
-        let what = format!("{key} to be {}", state.as_str());
-        until_some(&what, async || self.find(key).await.filter(|record| record.state == state)).await
-    }
-
-    /// Waits until the record's lease, retry window or retention has ended on the store's clock.
-    pub(crate) async fn overdue(&self, key: &str) {
-        let is_over = |record: Inspection| record.due.unwrap() <= record.read_at;
-        until("a record to be due", async || is_over(self.find(key).await.unwrap())).await;
-    }
-
-    /// Waits for an alert of this kind, and takes it.
-    pub(crate) async fn alert(&self, kind: AlertKind) -> Alert {
-        until_some(&format!("the alert {kind}"), async || {
-            let mut alerts = self.alerts.lock().unwrap();
-            alerts.iter().position(|alert| alert.kind == kind).map(|at| alerts.remove(at))
-        })
-        .await
-    }
-
-    /// Drains the node, and gives the kinds of all the alerts that have not been taken.
-    pub(crate) async fn last_alerts(&self) -> Vec<AlertKind> {
-        self.idempotency.drain().await;
-        self.alerts.lock().unwrap().iter().map(|alert| alert.kind).collect()
+    fn deref(&self) -> &Watched {
+        &self.watched
     }
 }

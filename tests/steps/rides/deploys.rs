@@ -18,7 +18,7 @@ async fn deploy<Id: Serialize + DeserializeOwned + Default + Send + 'static>(
     let city = City::new("resend").await;
     let old = city.server(&[]).await;
     drop(city.provider.hold());
-    assert_eq!(book(&old, "r").await.gist(), "503 attempt-failed");
+    assert_eq!(book(&old, "r").await.gist(), "503 attempt-failed pending");
 
     let provider = ProviderClient::new(&city.provider_url).unwrap();
     let handler = async move |op: Operation, axum::Json(order): axum::Json<Order>| {
@@ -32,7 +32,7 @@ async fn deploy<Id: Serialize + DeserializeOwned + Default + Send + 'static>(
     let new = Router::new().route("/rides", post(handler)).layer(layer);
     let retry =
         call(&new, request("/rides", "r").header("content-type", "application/json"), &order("r")).await;
-    assert_eq!((&*retry.gist(), city.provider.calls()), ("503 attempt-failed", 1));
+    assert_eq!((&*retry.gist(), city.provider.calls()), ("503 attempt-failed pending", 1));
     assert!(city.observer.alert(AlertKind::StepMismatch).await.detail.contains(alert));
 
     assert_eq!(book(&old, "r").await.gist(), "201 final");

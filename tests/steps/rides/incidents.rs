@@ -21,13 +21,13 @@ async fn a_status_query_that_fails_or_comes_back_empty_causes_no_resend() {
         city.provider.set_query_answer(Some(answer));
         let asked = city.provider.queries();
         until("a query", async || {
-            assert_eq!(book(&server, "r").await.gist(), "503 attempt-failed", "{answer:?}");
+            assert_eq!(book(&server, "r").await.gist(), "503 attempt-failed pending", "{answer:?}");
             city.provider.queries() > asked
         })
         .await;
     }
     city.provider.set_query_answer(None);
-    assert_eq!((insist(&server, "r").await.status, city.provider.calls()), (201, 1));
+    assert_eq!((insist(&server, "r").await.status.as_u16(), city.provider.calls()), (201, 1));
     city.assert_charged_once("r").await;
 }
 
@@ -51,7 +51,7 @@ async fn a_providers_unknown_code_raises_an_alert_and_stops_every_call() {
     let server = city.server(&["--completer-ms", "10"]).await;
     city.provider.set_code("136");
     for _ in 0..3 {
-        assert_eq!(book(&server, "strange").await.gist(), "500 outcome-unknown");
+        assert_eq!(book(&server, "strange").await.gist(), "500 outcome-unknown unknown");
     }
     logs(&server, "a provider's answer was not recognized").await;
     logs(&server, "136").await;
@@ -86,7 +86,7 @@ async fn a_store_that_turns_read_only_after_the_charge_raises_an_alert_and_stops
     assert_eq!(city.provider.calls(), 1);
 
     postgres.configure("default_transaction_read_only", "off");
-    assert_eq!(request.await.unwrap().unwrap().gist(), "503 attempt-failed");
+    assert_eq!(request.await.unwrap().unwrap().gist(), "503 attempt-failed pending");
     assert_eq!(insist(&server, "r").await.status, 201);
     city.assert_charged_once("r").await;
 }

@@ -79,7 +79,7 @@ async fn a_kill_between_the_charge_and_the_write_is_recovered_as_the_step_declar
     tokio::join!(
         check("resend", "201 final", 2),
         check("ask", "201 final", 1),
-        check("park", "500 outcome-unknown", 1)
+        check("park", "500 outcome-unknown unknown", 1)
     );
 }
 
@@ -151,7 +151,7 @@ async fn completers_on_three_nodes_finish_each_abandoned_ride_once() {
     let (mut first, rides) = (city.server(&[]).await, Vec::from_iter((0..24).map(|it| format!("r{it}"))));
     city.provider.set_code("try_again");
     for reply in futures_util::future::join_all(rides.iter().map(|ride| book(&first, ride))).await {
-        assert_eq!(reply.gist(), "503 attempt-failed");
+        assert_eq!(reply.gist(), "503 attempt-failed pending");
     }
     first.kill();
     city.provider.set_code("approved");

@@ -11,7 +11,7 @@ use onceward_server::PostgresStore;
 use sqlx::PgPool;
 use tokio::task::JoinHandle;
 
-use crate::support::{ACCOUNT, Node, Reply};
+use crate::support::{ACCOUNT, Answer, Node};
 
 /// What a test's servers share. A ride's key is its reference too.
 struct City {
@@ -64,26 +64,26 @@ fn order(ride: &str) -> String {
 }
 
 /// Gives `None` if no answer comes.
-fn post(url: String, key: &str, body: String) -> JoinHandle<Option<Reply>> {
+fn post(url: String, key: &str, body: String) -> JoinHandle<Option<Answer>> {
     static HTTP: std::sync::LazyLock<reqwest::Client> = std::sync::LazyLock::new(|| {
         reqwest::Client::builder().no_proxy().pool_max_idle_per_host(0).build().unwrap()
     });
     let request = HTTP.post(url).bearer_auth(ACCOUNT).header("idempotency-key", key);
     let sent = request.header("content-type", "application/json").body(body).send();
-    tokio::spawn(async { Some(Reply::read(sent.await.ok()?.into()).await) })
+    tokio::spawn(async { Some(Answer::read(sent.await.ok()?.into()).await) })
 }
 
-fn begin(server: &Process, ride: &str) -> JoinHandle<Option<Reply>> {
+fn begin(server: &Process, ride: &str) -> JoinHandle<Option<Answer>> {
     post(server.url("/rides"), ride, order(ride))
 }
 
 /// Sends until the key is no longer in progress.
-async fn book(server: &Process, ride: &str) -> Reply {
+async fn book(server: &Process, ride: &str) -> Answer {
     until_some("an answer", async || begin(server, ride).await.unwrap().filter(|it| it.status != 409)).await
 }
 
 /// Sends until the answer is final, as a caller would.
-async fn insist(server: &Process, ride: &str) -> Reply {
+async fn insist(server: &Process, ride: &str) -> Answer {
     until_some("a final answer", async || Some(book(server, ride).await).filter(|it| it.status != 503)).await
 }
 

@@ -1,10 +1,8 @@
 //! A node inside the test's own process, and ways to look at what it did.
 
 mod calls;
-mod faults;
-mod reply;
 
-use std::sync::{Arc, Mutex};
+use std::ops::Deref;
 use std::time::Duration;
 
 use axum::Router;
@@ -13,25 +11,20 @@ use axum::handler::Handler;
 use axum::middleware::map_request;
 use axum::routing::post;
 pub(crate) use calls::{Calls, Gate};
-pub(crate) use faults::{Fault, Faulty, holds};
 use http::Request;
 use onceward_examples::identity;
 use onceward_harness::{Database, Postgres, until, until_some};
 use onceward_server::store::Store;
-use onceward_server::{
-    Alert, AlertKind, Builder, Idempotency, Inspection, MemoryStore, Policy, PostgresStore, State,
-};
-pub(crate) use reply::Reply;
+use onceward_server::{Builder, Idempotency, MemoryStore, Policy, PostgresStore, State};
+pub(crate) use onceward_tests::answer::Answer;
+use onceward_tests::watched::Watched;
 use sqlx::PgPool;
 use tower::ServiceExt;
 
 pub(crate) const ACCOUNT: &str = "alice";
 pub(crate) const HOUR: Duration = Duration::from_secs(3600);
 
-pub(crate) struct Node {
-    pub(crate) idempotency: Idempotency,
-    alerts: Arc<Mutex<Vec<Alert>>>,
-}
+pub(crate) struct Node(Watched);
 
 impl Node {
     pub(crate) fn in_memory() -> Self {
@@ -43,11 +36,7 @@ impl Node {
     }
 
     pub(crate) fn with(store: impl Store, configure: impl FnOnce(Builder) -> Builder) -> Self {
-        let alerts = Arc::new(Mutex::new(Vec::new()));
-        let raised = alerts.clone();
-        let builder = Idempotency::builder(store, identity::scope())
-            .on_alert(move |alert| raised.lock().unwrap().push(alert));
-        Self { idempotency: configure(builder).build().unwrap(), alerts }
+        Self(Watched::new(Idempotency::builder(store, identity::scope()), ACCOUNT, configure))
     }
 
     /// A resumable `POST /`, without authentication.
@@ -59,28 +48,8 @@ impl Node {
         Router::new().route("/", post(handler)).route_layer(self.idempotency.layer_with(policy).unwrap())
     }
 
-    pub(crate) async fn record(&self, key: &str) -> Inspection {
-        self.idempotency.lookup(ACCOUNT, key).await.unwrap().expect("the key has a record")
-    }
-
-    pub(crate) async fn reaches(&self, key: &str, state: State) -> Inspection {
-        let look = async || Some(self.record(key).await).filter(|record| record.state == state);
-        until_some(&format!("{key} to be {}", state.as_str()), look).await
-    }
-
-    pub(crate) async fn alert(&self, kind: AlertKind) -> Alert {
-        let find = async || self.alerts.lock().unwrap().iter().find(|alert| alert.kind == kind).cloned();
-        until_some(&format!("the alert `{kind}`"), find).await
-    }
-
-    /// Stops the node, and gives every alert that it raised.
-    pub(crate) async fn stop(self) -> Vec<AlertKind> {
-        self.idempotency.drain().await;
-        self.alerts.lock().unwrap().iter().map(|alert| alert.kind).collect()
-    }
-
     /// Waits until the record's lease has run out on the store's clock.
-    pub(crate) async fn overdue(&self, key: &str) {
+    pub(crate) async fn lapsed(&self, key: &str) {
         until("the lease to lapse", async || {
             let record = self.record(key).await;
             record.state != State::Running || record.due <= Some(record.read_at)
@@ -89,27 +58,35 @@ impl Node {
     }
 }
 
+impl Deref for Node {
+    type Target = Watched;
+
+    fn deref(&self) -> &Watched {
+        &self.0
+    }
+}
+
 pub(crate) fn request(path: &str, key: &str) -> http::request::Builder {
     Request::post(path).header("authorization", format!("Bearer {ACCOUNT}")).header("idempotency-key", key)
 }
 
 /// Sends a request through authentication and then `routes`.
-pub(crate) async fn call(routes: &Router, request: http::request::Builder, body: &str) -> Reply {
+pub(crate) async fn call(routes: &Router, request: http::request::Builder, body: &str) -> Answer {
     let app = routes.clone().layer(map_request(identity::authenticate));
-    Reply::read(app.oneshot(request.body(Body::from(body.to_owned())).unwrap()).await.unwrap()).await
+    Answer::read(app.oneshot(request.body(Body::from(body.to_owned())).unwrap()).await.unwrap()).await
 }
 
-pub(crate) async fn send(routes: &Router, key: &str) -> Reply {
+pub(crate) async fn send(routes: &Router, key: &str) -> Answer {
     call(routes, request("/", key), "").await
 }
 
 /// Sends until the key is no longer in progress.
-pub(crate) async fn retry(routes: &Router, key: &str) -> Reply {
+pub(crate) async fn retry(routes: &Router, key: &str) -> Answer {
     until_some("an answer", async || Some(send(routes, key).await).filter(|reply| reply.status != 409)).await
 }
 
 /// Sends in a task of its own, so that the test can go on meanwhile.
-pub(crate) fn start(routes: &Router, key: &str) -> tokio::task::JoinHandle<Reply> {
+pub(crate) fn start(routes: &Router, key: &str) -> tokio::task::JoinHandle<Answer> {
     let (routes, key) = (routes.clone(), key.to_owned());
     tokio::spawn(async move { send(&routes, &key).await })
 }

@@ -1,6 +1,10 @@
+//! A real store, some of whose calls go wrong.
+
+use std::any::Any;
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use async_trait::async_trait;
 use onceward_server::store::{
@@ -11,9 +15,12 @@ use tokio::sync::watch;
 
 /// A kind of call to the store.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub(crate) enum Op {
+pub enum Op {
+    /// A claim.
     Claim,
+    /// A read.
     Read,
+    /// The renewal of a lease.
     Renewal,
     /// Any update but a renewal.
     Write,
@@ -21,8 +28,10 @@ pub(crate) enum Op {
     Scan,
 }
 
+/// What goes wrong with a call.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Fault {
+pub enum Fault {
+    /// The call is not made.
     Refuse,
     /// The call waits until it is healed.
     Hang,
@@ -30,51 +39,74 @@ pub(crate) enum Fault {
     LoseReply,
     /// A claim's answer is lost, and the claim stays on its way until `deliver`.
     Detain,
+    /// The call is made, and answered this much later.
+    Delay(Duration),
 }
 
+type Rule = Box<dyn FnMut(&Update) -> Option<Fault> + Send>;
+
 /// One node's link to a real store.
-pub(crate) struct Flaky {
+pub struct Flaky {
     store: Arc<dyn Store>,
     faults: watch::Sender<HashMap<Op, Fault>>,
+    rule: Mutex<Option<Rule>>,
     calls: Mutex<HashMap<Op, usize>>,
     hangs: AtomicUsize,
     detained: Mutex<Option<Claim>>,
 }
 
 impl Flaky {
-    pub(super) fn new(store: Arc<dyn Store>) -> Self {
-        Self {
-            store,
+    /// A link with no faults yet.
+    pub fn new(store: impl Store) -> Arc<Self> {
+        Arc::new(Self {
+            store: Arc::new(store),
+            rule: Mutex::default(),
             faults: Default::default(),
             calls: Mutex::default(),
             hangs: 0.into(),
             detained: Mutex::default(),
-        }
+        })
     }
 
-    pub(crate) fn fail(&self, op: Op, fault: Fault) {
+    /// Every such call meets the fault, until it is healed.
+    pub fn fail(&self, op: Op, fault: Fault) {
         self.faults.send_modify(|faults| _ = faults.insert(op, fault));
     }
 
-    pub(crate) fn heal_only(&self, op: Op) {
+    /// Each update meets the fault that the rule gives, which cannot be `Hang`.
+    pub fn fail_updates(&self, rule: impl FnMut(&Update) -> Option<Fault> + Send + 'static) {
+        *self.rule.lock().unwrap() = Some(Box::new(rule));
+    }
+
+    /// Only the next such update meets the fault.
+    pub fn fail_once(&self, fault: Fault, when: impl Fn(&Update) -> bool + Send + 'static) {
+        let mut fault = Some(fault);
+        self.fail_updates(move |update| fault.take_if(|_| when(update)));
+    }
+
+    /// Ends the fault of such calls.
+    pub fn heal_only(&self, op: Op) {
         self.faults.send_modify(|faults| _ = faults.remove(&op));
     }
 
-    pub(crate) fn heal(&self) {
+    /// Ends every fault.
+    pub fn heal(&self) {
         self.faults.send_modify(HashMap::clear);
+        *self.rule.lock().unwrap() = None;
     }
 
     /// How many such calls have begun.
-    pub(crate) fn calls(&self, op: Op) -> usize {
+    pub fn calls(&self, op: Op) -> usize {
         self.calls.lock().unwrap().get(&op).copied().unwrap_or_default()
     }
 
     /// How many calls have been made to hang.
-    pub(crate) fn hangs(&self) -> usize {
+    pub fn hangs(&self) -> usize {
         self.hangs.load(SeqCst)
     }
 
-    pub(crate) async fn deliver(&self) {
+    /// Lets the detained claim land.
+    pub async fn deliver(&self) {
         let claim = self.detained.lock().unwrap().take().unwrap();
         assert!(matches!(self.store.claim(claim).await, Ok(Claimed::Won(_))));
     }
@@ -88,13 +120,25 @@ impl Flaky {
         let mut faults = self.faults.subscribe();
         self.hangs.fetch_add(usize::from(faults.borrow().get(&op) == Some(&Fault::Hang)), SeqCst);
         let fault = faults.wait_for(|it| it.get(&op) != Some(&Fault::Hang)).await.unwrap().get(&op).copied();
-        let lost = || Err(StoreError::new(StoreErrorKind::Unknown, "the test lost the answer"));
-        match fault {
-            Some(Fault::Refuse) => Err(StoreError::new(StoreErrorKind::Refused, "the test cut the link")),
-            Some(Fault::LoseReply) => call.await.and_then(|_| lost()),
-            Some(Fault::Detain) => lost(),
-            _ => call.await,
+        suffer(fault, call).await
+    }
+}
+
+async fn suffer<T>(
+    fault: Option<Fault>,
+    call: impl Future<Output = Result<T, StoreError>>,
+) -> Result<T, StoreError> {
+    let lost = || Err(StoreError::new(StoreErrorKind::Unknown, "the test lost the answer"));
+    match fault {
+        Some(Fault::Refuse) => Err(StoreError::new(StoreErrorKind::Refused, "the test cut the link")),
+        Some(Fault::LoseReply) => call.await.and_then(|_| lost()),
+        Some(Fault::Detain) => lost(),
+        Some(Fault::Delay(delay)) => {
+            let answer = call.await;
+            tokio::time::sleep(delay).await;
+            answer
         }
+        Some(Fault::Hang) | None => call.await,
     }
 }
 
@@ -113,7 +157,8 @@ impl Store for Flaky {
 
     async fn update(&self, update: Update) -> Result<bool, StoreError> {
         let op = if matches!(update.guard, Guard::Running(_)) { Op::Renewal } else { Op::Write };
-        self.pass(op, self.store.update(update)).await
+        let fault = self.rule.lock().unwrap().as_mut().and_then(|rule| rule(&update));
+        self.pass(op, suffer(fault, self.store.update(update))).await
     }
 
     async fn list(&self, query: Query) -> Result<Page, StoreError> {
@@ -126,5 +171,9 @@ impl Store for Flaky {
 
     async fn reap(&self, limit: usize) -> Result<usize, StoreError> {
         self.pass(Op::Scan, self.store.reap(limit)).await
+    }
+
+    fn transactions(&self, id: &RecordId) -> Option<&(dyn Any + Send + Sync)> {
+        self.store.transactions(id)
     }
 }

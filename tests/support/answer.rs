@@ -1,3 +1,5 @@
+//! What a caller got.
+
 use bytes::Bytes;
 use http::{HeaderMap, Response, StatusCode};
 use http_body_util::BodyExt;
@@ -5,15 +7,20 @@ use tower::BoxError;
 
 /// A response, read to its end.
 #[derive(Debug)]
-pub(crate) struct Answer {
-    pub(crate) status: StatusCode,
-    pub(crate) headers: HeaderMap,
-    pub(crate) body: Bytes,
-    pub(crate) trailers: Option<HeaderMap>,
+pub struct Answer {
+    /// Its status.
+    pub status: StatusCode,
+    /// Its headers.
+    pub headers: HeaderMap,
+    /// Its body.
+    pub body: Bytes,
+    /// Its trailers.
+    pub trailers: Option<HeaderMap>,
 }
 
 impl Answer {
-    pub(crate) async fn read(response: Response<impl http_body::Body<Error: Into<BoxError>>>) -> Self {
+    /// Reads the body and the trailers.
+    pub async fn read(response: Response<impl http_body::Body<Error: Into<BoxError>>>) -> Self {
         let (head, body) = response.into_parts();
         let body = body.collect().await.map_err(Into::into).unwrap();
         let trailers = body.trailers().cloned();
@@ -21,7 +28,7 @@ impl Answer {
     }
 
     /// The status, then the problem, the outcome and `replayed` where there are any: `201 final replayed`.
-    pub(crate) fn gist(&self) -> String {
+    pub fn gist(&self) -> String {
         let replayed =
             self.header("idempotent-replayed").map(|flag| if flag == "true" { "replayed" } else { flag });
         let words = [self.header("idempotency-problem"), self.header("idempotency-outcome"), replayed];
@@ -30,7 +37,7 @@ impl Answer {
 
     /// Checks the gist, and that `X-Should-Retry` agrees with it.
     #[track_caller]
-    pub(crate) fn is(self, gist: &str) -> Self {
+    pub fn is(self, gist: &str) -> Self {
         assert_eq!(self.gist(), gist, "{:?}", self.body.slice(..self.body.len().min(400)));
         let retried =
             ["not-done", "pending", "body-unreadable", "in-progress", "store-unavailable", "attempt-failed"];
@@ -39,25 +46,33 @@ impl Answer {
         self
     }
 
+    /// Checks the body.
     #[track_caller]
-    pub(crate) fn says(self, body: &str) -> Self {
+    pub fn says(self, body: &str) -> Self {
         assert_eq!(self.body, body);
         self
     }
 
     /// Checks that a problem's detail holds these words.
     #[track_caller]
-    pub(crate) fn explains(self, words: &str) -> Self {
+    pub fn explains(self, words: &str) -> Self {
         let detail = self.json()["detail"].take();
         assert!(detail.as_str().unwrap().contains(words), "{detail} lacks {words:?}");
         self
     }
 
-    pub(crate) fn header(&self, name: &str) -> Option<&str> {
+    /// The first header of this name.
+    pub fn header(&self, name: &str) -> Option<&str> {
         self.headers.get(name).map(|value| value.to_str().unwrap())
     }
 
-    pub(crate) fn json(&self) -> serde_json::Value {
+    /// The body, as text.
+    pub fn text(&self) -> &str {
+        str::from_utf8(&self.body).unwrap()
+    }
+
+    /// The body, parsed.
+    pub fn json(&self) -> serde_json::Value {
         serde_json::from_slice(&self.body).unwrap()
     }
 }
