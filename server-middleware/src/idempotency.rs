@@ -133,7 +133,7 @@ impl Builder {
 
     /// Calls `hook` for each alert, in order, on a thread of its own. It may block, or spawn a task.
     ///
-    /// An alert is lost if the process dies first. Only a parked record is announced again.
+    /// An alert is lost if the process dies first. Only a parked record is sure to be announced again.
     pub fn on_alert(mut self, hook: impl FnMut(Alert) + Send + 'static) -> Self {
         self.hook = Some(Box::new(hook));
         self

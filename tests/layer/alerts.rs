@@ -3,6 +3,9 @@
 use std::sync::mpsc;
 
 use futures_util::FutureExt;
+use metrics_exporter_prometheus::PrometheusBuilder;
+use onceward_server::store::{Namespace, Update};
+use tower::ServiceExt;
 
 use crate::rig::*;
 
@@ -80,4 +83,54 @@ async fn a_parked_record_whose_alert_was_lost_is_announced_again_and_again_by_an
         assert_eq!((alert.scope.unwrap(), alert.key.unwrap()), ("acct".into(), "k".into()));
     }
     assert_eq!(patient.last_alerts().await, []);
+}
+
+/// Leaves a record that no node can read.
+async fn damage(site: &Site, key: &str) {
+    let id = Namespace::new(&site.namespace).id("acct", &key.parse().unwrap());
+    let guard = site.store.read(&id).await.unwrap().unwrap().unchanged();
+    let update = Update { head: Some(b"\xFF\xFF"[..].into()), ..Update::new(id, guard) };
+    assert!(site.store.update(update).await.unwrap());
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_overdue_record_that_cannot_be_read_is_announced_once_an_hour() {
+    let site = Site::memory();
+    let (node, keys) = (site.node(), ["a", "b"]);
+    for key in keys {
+        node.app(Policy::resumable().retry_window(SECOND)).send(post(key).answered(status(500))).await;
+        damage(&site, key).await;
+    }
+    tokio::time::sleep(HOUR * 3 / 2).await;
+    assert_eq!(node.last_alerts().await, [AlertKind::RecordUnreadable; 4]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_thousand_unreadable_records_are_announced_and_no_more() {
+    let site = Site::memory();
+    let node = site.node();
+    let app = node.app(Policy::plain());
+    for key in (0..1010).map(|n| n.to_string()) {
+        app.send(post(&key)).await.is("201 final");
+        damage(&site, &key).await;
+        app.send(post(&key)).await.is("503 store-unavailable");
+    }
+    assert_eq!(node.last_alerts().await.len(), 1000);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_misconfigured_route_is_announced_once_and_counted_every_time() {
+    let recorder = PrometheusBuilder::new().build_recorder();
+    let _local = metrics::set_default_local_recorder(&recorder);
+    let node = Site::memory().node();
+    let route = axum::Router::new().route("/charges", axum::routing::post("paid"));
+    let twice = route.layer(node.idempotency.layer()).layer(node.idempotency.layer());
+    for key in 0..50 {
+        let response = twice.clone().oneshot(post(key.to_string()).0).await.unwrap();
+        Answer::read(response).await.is("500 misconfigured");
+    }
+    assert_eq!(node.last_alerts().await, [AlertKind::Misconfigured]);
+    let page = recorder.handle().render();
+    let count = page.lines().find(|line| line.contains(r#"kind="misconfigured""#));
+    assert!(count.unwrap().ends_with(" 50"), "{page}");
 }

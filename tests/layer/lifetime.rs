@@ -70,14 +70,39 @@ async fn leases_are_renewed_during_a_drain() {
 }
 
 #[test]
-fn a_layer_built_outside_a_runtime_starts_its_workers_with_the_first_request() {
+fn the_workers_start_with_a_request_if_the_layer_was_built_outside_a_runtime_or_has_outlived_one() {
     let app = App::new(Idempotency::new(MemoryStore::new(), scope()).layer());
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build();
-    runtime.unwrap().block_on(async {
-        let _held = app.hold(post("k")).await;
+    for key in ["first", "second"] {
+        paused_runtime().block_on(async {
+            let _held = app.hold(post(key)).await;
+            tokio::time::sleep(120 * SECOND).await;
+            app.send(post(key)).await.is("409 in-progress");
+        });
+    }
+}
+
+#[test]
+fn a_renewal_that_ends_with_its_runtime_is_made_again() {
+    let (workers, handlers) = (paused_runtime(), paused_runtime());
+    let node = workers.block_on(async { Site::memory().node_with(|it| it.without_reaper()) });
+    let app = node.app(Policy::plain());
+    let _held = handlers.block_on(app.hold(post("k")));
+    node.link.fail(Op::Renewal, Fault::Hang);
+    workers.block_on(until("a renewal", async || {
+        tokio::time::sleep(SECOND).await;
+        node.link.hangs() > 0
+    }));
+    drop(workers);
+    node.link.heal();
+    handlers.block_on(async {
+        app.send(post("other")).await.is("201 final");
         tokio::time::sleep(120 * SECOND).await;
         app.send(post("k")).await.is("409 in-progress");
     });
+}
+
+fn paused_runtime() -> tokio::runtime::Runtime {
+    tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap()
 }
 
 #[tokio::test(start_paused = true)]

@@ -10,6 +10,7 @@ use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 
 use super::activity::{Activity, Busy};
+use super::repeats::Repeats;
 use super::signals::Signals;
 use crate::format::ParkCause;
 
@@ -51,10 +52,12 @@ pub enum AlertKind {
     /// The store is failing calls. Raised at most once in ten seconds.
     StoreUnavailable,
     /// A record is damaged, of a newer format, or sealed under a key that this node lacks. It is not run again.
+    ///
+    /// A node announces each record once an hour, and at most 1,000 of them. The metric counts every time.
     RecordUnreadable,
     /// A record holds a step that this node's handler does not know. It stays pending.
     StepMismatch,
-    /// A route is set up so that it cannot run.
+    /// A route is set up so that it cannot run. A node announces each mistake once an hour, and counts every time.
     Misconfigured,
 }
 
@@ -105,6 +108,8 @@ pub(crate) struct Alerts {
     hook: Option<SyncSender<Delivery>>,
     activity: Arc<Activity>,
     signals: Arc<Signals>,
+    unreadable: Repeats,
+    misconfigured: Repeats,
 }
 
 impl Alerts {
@@ -125,7 +130,8 @@ impl Alerts {
             });
             sender
         });
-        Self { namespace: namespace.to_owned(), hook, activity, signals }
+        let (unreadable, misconfigured) = Default::default();
+        Self { namespace: namespace.to_owned(), hook, activity, signals, unreadable, misconfigured }
     }
 
     pub(crate) fn raise(&self, kind: AlertKind, scope: Option<&str>, key: Option<&str>, detail: &str) {
@@ -147,8 +153,16 @@ impl Alerts {
         detail: &str,
         waiter: Option<oneshot::Sender<()>>,
     ) {
-        tracing::error!(alert = kind.as_str(), namespace = self.namespace, scope, key, detail, "{kind}");
         self.signals.alert(kind);
+        let is_news = match kind {
+            AlertKind::RecordUnreadable => self.unreadable.is_news((scope, key, detail)),
+            AlertKind::Misconfigured => self.misconfigured.is_news(detail),
+            _ => true,
+        };
+        if !is_news {
+            return;
+        }
+        tracing::error!(alert = kind.as_str(), namespace = self.namespace, scope, key, detail, "{kind}");
         let Some(hook) = &self.hook else { return };
         let alert = Alert {
             kind,

@@ -69,18 +69,34 @@ pub(super) async fn keep(engine: Weak<Engine>, lease: Duration) {
         let Some(engine) = engine.upgrade() else { return };
         let due = engine.leases.take_older_than(lease / 4);
         if !due.is_empty() {
-            let renewals: FuturesUnordered<_> =
-                due.into_iter().map(|held| renew(engine.clone(), held)).collect();
+            let renew = |(token, id, renewed)| Renewal { engine: engine.clone(), token, renewed }.send(id);
+            let renewals: FuturesUnordered<_> = due.into_iter().map(renew).collect();
             tokio::spawn(renewals.collect::<()>());
         }
     }
 }
 
-async fn renew(engine: Arc<Engine>, (token, id, before): (Token, RecordId, Instant)) {
-    let sent = Instant::now();
-    match extend(&engine, id, token, engine.settings.lease).await {
-        Ok(false) => engine.leases.release(token),
-        result => engine.leases.put_back(token, if result.is_ok() { sent } else { before }),
+/// Puts its lease back in line when it is dropped, even by a runtime that ends while the handler's goes on.
+struct Renewal {
+    engine: Arc<Engine>,
+    token: Token,
+    renewed: Instant,
+}
+
+impl Renewal {
+    async fn send(mut self, id: RecordId) {
+        let sent = Instant::now();
+        match extend(&self.engine, id, self.token, self.engine.settings.lease).await {
+            Ok(true) => self.renewed = sent,
+            Ok(false) => self.engine.leases.release(self.token),
+            Err(_) => {}
+        }
+    }
+}
+
+impl Drop for Renewal {
+    fn drop(&mut self) {
+        self.engine.leases.put_back(self.token, self.renewed);
     }
 }
 

@@ -14,12 +14,14 @@ pub(crate) mod lifecycle;
 mod progress;
 mod reaper;
 mod records;
+mod repeats;
 mod settle;
 pub(crate) mod signals;
 mod takeover;
 mod watcher;
+mod workers;
 
-use std::sync::{Arc, Once};
+use std::sync::Arc;
 use std::time::Duration;
 
 pub(crate) use admit::{Admission, Intake};
@@ -38,6 +40,7 @@ pub(crate) use watcher::{WATCHER, Watcher, keep_watcher};
 use self::activity::Activity;
 use self::leases::Leases;
 use self::signals::Signals;
+use self::workers::Workers;
 use crate::format::Seal;
 use crate::store::{Namespace, Store};
 
@@ -61,7 +64,7 @@ pub(crate) struct Engine {
     leases: Leases,
     /// Bounds the releases of lost claims that are being tried at once.
     releases: Arc<tokio::sync::Semaphore>,
-    workers: Once,
+    workers: Workers,
 }
 
 impl Engine {
@@ -84,23 +87,12 @@ impl Engine {
             activity,
             leases: Leases::default(),
             releases: Arc::new(tokio::sync::Semaphore::new(16_384)),
-            workers: Once::new(),
+            workers: Workers::default(),
         });
         if tokio::runtime::Handle::try_current().is_ok() {
             engine.start_workers();
         }
         engine
-    }
-
-    /// A router may be built outside a runtime. Its workers then start with the first request.
-    fn start_workers(self: &Arc<Self>) {
-        self.workers.call_once(|| {
-            tokio::spawn(leases::keep(Arc::downgrade(self), self.settings.lease));
-            if let Some(interval) = self.settings.reaper_interval {
-                tokio::spawn(reaper::run(Arc::downgrade(self), interval));
-                tokio::spawn(reaper::remind(Arc::downgrade(self), self.settings.reminder_interval));
-            }
-        });
     }
 
     /// Refuses new attempts, and waits until those under way are settled and their alerts delivered.
