@@ -13,6 +13,9 @@ pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
 #[non_exhaustive]
 pub enum Error {
     /// The work provably did not happen. The entry has left the journal, and its name is free.
+    ///
+    /// The proof has one limit: each attempt must arrive at most once. If the network copies a request, the API
+    /// can turn one copy away and carry out the other. So let no proxy between this client and the API resend a write.
     #[error("not done")]
     NotDone(#[source] Box<Failure>),
     /// The work may have happened, or may yet. The entry stays, to be resumed or resolved.
@@ -148,8 +151,8 @@ pub enum Cause {
 pub trait IntoOutcome {
     /// A final response is done, whatever its status, and [`Error::NotDone`] is not done.
     ///
-    /// So is a write's bare 403 or 404. It may come from in front of the API's deduplication, and must not
-    /// pass for the result of a call that the step made before a crash.
+    /// A write's bare 403 or 404 is not done too, also when it is read from the journal. It may come from in front of
+    /// the API's deduplication, and must not pass for the result of a call that the step made before a crash.
     fn into_outcome(self) -> CallOutcome<Response>;
 }
 

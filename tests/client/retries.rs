@@ -131,3 +131,20 @@ async fn a_result_converts_for_a_foreign_step() {
     let api = Api::start([status(403)]).await;
     assert_matches!(api.client().get("/charges/k").send().await.into_outcome(), CallOutcome::Done(_));
 }
+
+#[tokio::test]
+async fn a_named_result_converts_alike_when_it_is_read_back() {
+    for (answer, expected) in [
+        (status(403), CallOutcome::NotDone),
+        (status(404), CallOutcome::NotDone),
+        (reply(403, "idempotency-outcome: final", ""), CallOutcome::Done(403)),
+    ] {
+        let api = Api::start([answer]).await;
+        let client = api.client();
+        for _ in 0..2 {
+            let called = pay(&client, "invoice").await.into_outcome();
+            assert_eq!(called.map(|response| response.status().as_u16()), expected);
+        }
+        api.saw_one_operation(1);
+    }
+}

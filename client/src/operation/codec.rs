@@ -11,6 +11,9 @@ use crate::profile::Placement;
 use crate::request::{Fingerprint, Frozen};
 use crate::{Response, StandIn};
 
+/// Follows the body of a result that is a [refusal](crate::Verdict::Refused).
+const REFUSED: u8 = 1;
+
 /// What an entry holds.
 pub(super) trait Content: Sized {
     /// Bound into a sealed value, so that a request cannot pass for a result.
@@ -74,7 +77,7 @@ impl Content for Kept {
     const KIND: &[u8] = b"result";
 
     fn write(&self, out: &mut Vec<u8>) {
-        let Response { status, headers, body, stand_in, .. } = &self.response;
+        let Response { status, headers, body, stand_in, refused, .. } = &self.response;
         put(out, self.fingerprint);
         out.put_u16(status.as_u16());
         put_headers(
@@ -84,6 +87,9 @@ impl Content for Kept {
         out.put_u16(stand_in.as_ref().map_or(0, |it| it.wire_status.as_u16()));
         put(out, stand_in.as_ref().and_then(|it| it.resource.as_deref()).unwrap_or_default());
         put(out, body);
+        if *refused {
+            out.put_u8(REFUSED);
+        }
     }
 
     fn read(data: &mut Bytes) -> Option<Self> {
@@ -93,8 +99,10 @@ impl Content for Kept {
         let wire_status = StatusCode::from_u16(data.try_get_u16().ok()?).ok();
         let resource = Some(take_text(data)?).filter(|it| !it.is_empty());
         let stand_in = wire_status.map(|wire_status| StandIn { wire_status, resource });
+        let body = take(data)?;
+        let refused = data.try_get_u8().is_ok_and(|mark| mark == REFUSED);
         let response =
-            Response { headers, stand_in, from_journal: true, ..Response::new(status, take(data)?) };
+            Response { headers, stand_in, refused, from_journal: true, ..Response::new(status, body) };
         Some(Self { fingerprint, response })
     }
 }

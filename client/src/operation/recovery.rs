@@ -107,7 +107,9 @@ impl Client {
         while let Some(entry) = slot.get().await?.filter(|it| it.state.phase() == Phase::Unfinished) {
             let closed = match &resolution {
                 Resolution::Done(response) if slot.id.name().is_some() => {
-                    slot.closed(&entry.key, &slot.read(&entry)?, response)
+                    // A person's word settles what a bare refusal could not.
+                    let response = Response { refused: false, ..response.clone() };
+                    slot.closed(&entry.key, &slot.read(&entry)?, &response)
                 }
                 _ => None,
             };
