@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
+use std::time::UNIX_EPOCH;
 
 use futures_util::StreamExt;
 use onceward_client::{Cause, Client, Error, JournalError, SqliteJournal};
@@ -121,4 +122,15 @@ async fn a_damaged_entry_is_never_sent_and_hides_no_other() {
     }
     let readable: Vec<_> = client.resume(1).map(|next| next.is_ok()).collect().await;
     assert_eq!((readable, api.seen().len()), (vec![false, false, false, true], 5));
+}
+
+#[tokio::test]
+async fn a_large_request_is_copied_to_no_temporary_file() {
+    let (api, file, temporary) = (Api::start([created()]).await, File::new(), tempfile::tempdir().unwrap());
+    let client = api.client_on(file.open().await);
+    // SQLite unlinks such a file at once, which leaves only the folder's time to show it.
+    fs::File::open(&temporary).unwrap().set_modified(UNIX_EPOCH).unwrap();
+    file.sql(&format!("pragma temp_store_directory = '{}'", temporary.path().display())).await;
+    client.post("/charges").operation("invoice").body(vec![b'7'; 4 << 20]).send().await.unwrap();
+    assert_eq!(temporary.path().metadata().unwrap().modified().unwrap(), UNIX_EPOCH);
 }

@@ -157,8 +157,8 @@ impl Commit for Shared {
         // Fails, harmlessly, if no transaction was begun or SQLite has rolled it back itself.
         _ = connection.execute("rollback").await;
         Err(match code(&error) {
-            // A commit whose sync failed can still be found in the log after a crash.
-            Some(IOERR) | None => JournalError::Unconfirmed(source(error)),
+            // A commit that failed in its sync, or in indexing it afterwards, can still be found after a crash.
+            Some(IOERR | NOMEM) | None => JournalError::Unconfirmed(source(error)),
             Some(_) => failed(error),
         })
     }
@@ -172,6 +172,7 @@ fn json(rows: &impl serde::Serialize) -> Result<String, JournalError> {
 const PERM: u8 = 3;
 const BUSY: u8 = 5;
 const LOCKED: u8 = 6;
+const NOMEM: u8 = 7;
 const READONLY: u8 = 8;
 const IOERR: u8 = 10;
 const CORRUPT: u8 = 11;

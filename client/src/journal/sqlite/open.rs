@@ -66,6 +66,8 @@ pub(super) async fn connect(path: &Path) -> sqlx::Result<SqliteConnection> {
         // On macOS a plain fsync stops at the drive's cache.
         .pragma("fullfsync", "on")
         .pragma("secure_delete", "on")
+        // Otherwise the pages that a large statement changes are copied to a temporary file, and never overwritten.
+        .pragma("temp_store", "memory")
         .row_buffer_size(1024)
         .disable_statement_logging()
         .connect()
