@@ -7,6 +7,7 @@
 use std::process::ExitCode;
 
 use clap::{Parser, ValueEnum};
+use onceward_examples::errors::with_causes;
 use onceward_server::store::{ShardBy, ShardedStore};
 use sqlx::PgPool;
 use tower::BoxError;
@@ -50,7 +51,6 @@ async fn add_shards(Arguments { by, tenants_moved, urls }: Arguments) -> Result<
 #[tokio::main]
 async fn main() -> ExitCode {
     let Err(error) = add_shards(Arguments::parse()).await else { return ExitCode::SUCCESS };
-    let causes = std::iter::successors(Some(&*error as &dyn std::error::Error), |error| error.source());
-    eprintln!("{}", causes.map(ToString::to_string).collect::<Vec<_>>().join(": "));
+    eprintln!("{}", with_causes(&*error));
     ExitCode::FAILURE
 }

@@ -44,6 +44,14 @@ impl BuildError {
 type Configure = Box<dyn FnOnce(reqwest::ClientBuilder) -> reqwest::ClientBuilder + Send>;
 
 /// The settings of a [`Client`].
+///
+/// ```
+/// use onceward_client::{Client, MemoryJournal, Profile};
+///
+/// let builder = Client::builder("https://api.example.com/v1", MemoryJournal::new());
+/// let client = builder.account("shop-eu").bearer_auth("token").profile(Profile::stripe()).attempts(5).build()?;
+/// # Ok::<(), onceward_client::BuildError>(())
+/// ```
 #[must_use]
 pub struct ClientBuilder {
     base_url: String,

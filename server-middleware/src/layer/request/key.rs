@@ -13,6 +13,14 @@ use crate::{InvalidSetting, Problem};
 type Entity = Arc<dyn Fn(&Parts, &[u8]) -> Option<String> + Send + Sync>;
 
 /// Where a route finds its key. The default is the `Idempotency-Key` header.
+///
+/// ```
+/// use onceward_server::{KeySource, Policy};
+///
+/// let in_the_body = Policy::plain().key(KeySource::json_member("idempotency_key"));
+/// // One refund for each payment, whoever asks and however much later.
+/// let refunds = Policy::plain().key(KeySource::entity(|request, _body| Some(request.uri.path().to_owned())));
+/// ```
 #[derive(Clone)]
 pub struct KeySource(Source);
 

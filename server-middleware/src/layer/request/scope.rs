@@ -9,6 +9,12 @@ type Find = Arc<dyn Fn(&Parts) -> Option<String> + Send + Sync>;
 ///
 /// Use a stable account id, of any length. Never use a credential: a retry under a fresh token would run again.
 /// A request with no scope, or an empty one, is answered `scope-missing`.
+///
+/// ```
+/// struct User { account_id: u64 }
+///
+/// let scope = onceward_server::Scope::from_extension(|user: &User| user.account_id);
+/// ```
 #[derive(Clone)]
 pub struct Scope(Option<Find>);
 

@@ -9,7 +9,7 @@ use super::subject::{FUTURE, HOUR, OWNER, PAST, Subject, Violation, claim, ensur
 use crate::store::{Claimed, Record, State, Store, Token};
 
 /// The record holds what the claim gave, and is due one lease after it started.
-pub async fn a_claim_makes_a_running_record(subject: &Subject) -> Result<(), Violation> {
+pub(super) async fn a_claim_makes_a_running_record(subject: &Subject) -> Result<(), Violation> {
     let id = subject.id("new");
     same("a read of an unclaimed id", subject.store.read(&id).await?, None)?;
     let claim = claim(&id, OWNER);
@@ -35,7 +35,7 @@ pub async fn a_claim_makes_a_running_record(subject: &Subject) -> Result<(), Vio
 }
 
 /// A claim of a held id gives its record untouched: in any state, with any token, and though its lease has lapsed.
-pub async fn a_later_claim_changes_nothing(subject: &Subject) -> Result<(), Violation> {
+pub(super) async fn a_later_claim_changes_nothing(subject: &Subject) -> Result<(), Violation> {
     for state in State::ALL {
         let due = if state.expires() { FUTURE } else { PAST };
         let id = subject.create_in(subject.id(state.as_str()), state, due).await?;
@@ -53,7 +53,7 @@ pub async fn a_later_claim_changes_nothing(subject: &Subject) -> Result<(), Viol
 }
 
 /// Of claims that race for one id exactly one wins, and all the others see its record.
-pub async fn one_of_racing_claims_wins(subject: &Subject) -> Result<(), Violation> {
+pub(super) async fn one_of_racing_claims_wins(subject: &Subject) -> Result<(), Violation> {
     for round in 0..100 {
         let id = subject.id(round);
         let racer = |store: Arc<dyn Store>, racer| {
@@ -75,7 +75,7 @@ pub async fn one_of_racing_claims_wins(subject: &Subject) -> Result<(), Violatio
 }
 
 /// Ids that differ in case, spacing, punctuation, length, scope or namespace are different records.
-pub async fn ids_are_compared_as_exact_bytes(subject: &Subject) -> Result<(), Violation> {
+pub(super) async fn ids_are_compared_as_exact_bytes(subject: &Subject) -> Result<(), Violation> {
     let long = ["k".repeat(255), "k".repeat(254), "k".repeat(254) + "l"];
     let short = ["a", "A", "a b", "a  b", "a%", "a_", "a*", "a'", "a\\", "{a}", "a:b", "1", "01", "1.0", "~"];
     let mut ids: Vec<_> =
@@ -91,7 +91,7 @@ pub async fn ids_are_compared_as_exact_bytes(subject: &Subject) -> Result<(), Vi
 }
 
 /// A claim whose future is dropped happens wholly or not at all, and leaves the store working.
-pub async fn a_dropped_call_is_whole_or_absent(subject: &Subject) -> Result<(), Violation> {
+pub(super) async fn a_dropped_call_is_whole_or_absent(subject: &Subject) -> Result<(), Violation> {
     for polls in 0..20 {
         let id = subject.id(polls);
         let mut dropped = subject.store.claim(claim(&id, Token(1)));

@@ -29,7 +29,7 @@ fn selections(subject: &Subject) -> [Selection; 4] {
 }
 
 /// At any page size a selection gives each of its records once, and none of another namespace or scope.
-pub async fn pages_give_every_match_once(subject: &Subject) -> Result<(), Violation> {
+pub(super) async fn pages_give_every_match_once(subject: &Subject) -> Result<(), Violation> {
     let (ids, neighbour) = (abandoned(subject, 24).await?, subject.neighbour());
     abandoned(&neighbour, 5).await?;
     for selection in selections(subject) {
@@ -43,7 +43,7 @@ pub async fn pages_give_every_match_once(subject: &Subject) -> Result<(), Violat
 }
 
 /// A worker that finishes each page's records, the cursor's own among them, still meets all the others.
-pub async fn paging_survives_changes(subject: &Subject) -> Result<(), Violation> {
+pub(super) async fn paging_survives_changes(subject: &Subject) -> Result<(), Violation> {
     for kind in 0..4 {
         let subject = subject.neighbour();
         let mut unseen = BTreeSet::from_iter(abandoned(&subject, 12).await?);
@@ -65,7 +65,7 @@ pub async fn paging_survives_changes(subject: &Subject) -> Result<(), Violation>
 }
 
 /// A cursor that the store did not make is refused, or at least stays inside the selection.
-pub async fn a_malformed_cursor_gives_no_other_records(subject: &Subject) -> Result<(), Violation> {
+pub(super) async fn a_malformed_cursor_gives_no_other_records(subject: &Subject) -> Result<(), Violation> {
     let (ids, neighbour) = (abandoned(subject, 3).await?, subject.neighbour());
     abandoned(&neighbour, 3).await?;
     let cursors: [&[u8]; 6] = [b"", b"\0", b"' or 1=1 --", &[0; 40], &[0x80; 40], &[0xff; 4000]];
@@ -81,7 +81,7 @@ pub async fn a_malformed_cursor_gives_no_other_records(subject: &Subject) -> Res
 }
 
 /// A tally gives the time since the earliest `due`, and zero while none has come.
-pub async fn counts_say_how_overdue(subject: &Subject) -> Result<(), Violation> {
+pub(super) async fn counts_say_how_overdue(subject: &Subject) -> Result<(), Violation> {
     let tally = async || subject.store.count(Selection::State(subject.namespace, State::Parked)).await;
     same("an empty selection's delay", tally().await?.overdue, Duration::ZERO)?;
     let id = subject.create_in(subject.id("later"), State::Parked, FUTURE).await?;

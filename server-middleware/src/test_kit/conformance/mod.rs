@@ -24,13 +24,14 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use claims::*;
-pub use finding::*;
-pub use model::random_histories_agree_with_a_model;
-pub use reaping::*;
-pub use subject::{Subject, Violation};
-pub use updates::*;
+pub use subject::Violation;
 
+use self::claims::*;
+use self::finding::*;
+use self::model::random_histories_agree_with_a_model;
+use self::reaping::*;
+use self::subject::Subject;
+use self::updates::*;
 use crate::store::Store;
 
 /// Only a store that hangs takes this long over one rule.

@@ -26,7 +26,7 @@ struct Model<'a> {
 }
 
 /// After each call of a random history, the store holds and finds what a plain map would.
-pub async fn random_histories_agree_with_a_model(subject: &Subject) -> Result<(), Violation> {
+pub(super) async fn random_histories_agree_with_a_model(subject: &Subject) -> Result<(), Violation> {
     let mut model = Model { subject, random: StdRng::seed_from_u64(subject.seed), records: BTreeMap::new() };
     for step in 0..STEPS {
         model.step().await.map_err(|violation| Violation::new(format!("at step {step}, {violation}")))?;

@@ -6,7 +6,7 @@ use super::subject::{FUTURE, HOUR, OWNER, PAST, Subject, Violation, ensure, move
 use crate::store::{Due, Guard, Selection, State, Store, Timestamp};
 
 /// Reaping deletes the finished, unknown and not done records that are due, within its limit, and frees their ids.
-pub async fn only_expired_records_are_reaped(subject: &Subject) -> Result<(), Violation> {
+pub(super) async fn only_expired_records_are_reaped(subject: &Subject) -> Result<(), Violation> {
     let (mut kept, mut expired) = (Vec::new(), Vec::new());
     for state in State::ALL {
         for due in [PAST, FUTURE, Timestamp::NEVER] {
@@ -32,7 +32,7 @@ pub async fn only_expired_records_are_reaped(subject: &Subject) -> Result<(), Vi
 }
 
 /// An update that races with the reaper for an expired record is either turned down or keeps the record.
-pub async fn a_revived_record_is_not_reaped(subject: &Subject) -> Result<(), Violation> {
+pub(super) async fn a_revived_record_is_not_reaped(subject: &Subject) -> Result<(), Violation> {
     for round in 0..30 {
         let id = subject.create_in(subject.id(round), State::NotDone, PAST).await?;
         let state = if round % 3 == 0 { State::Finished } else { State::Running };

@@ -54,7 +54,7 @@ pub(super) fn same<T: PartialEq + Debug>(what: &str, found: T, expected: T) -> C
 }
 
 /// A store under test, with a namespace that nothing else uses. Make one for each rule that you run by itself.
-pub struct Subject {
+pub(super) struct Subject {
     pub(super) store: Arc<dyn Store>,
     pub(super) namespace: Namespace,
     pub(super) seed: u64,
@@ -62,7 +62,7 @@ pub struct Subject {
 
 impl Subject {
     /// Takes a new namespace in the store. The seed fixes the random histories.
-    pub fn new(store: Arc<dyn Store>, seed: u64) -> Self {
+    pub(super) fn new(store: Arc<dyn Store>, seed: u64) -> Self {
         let namespace = Namespace::new(&format!("conformance-{:x}", rand::random::<u128>()));
         Self { store, namespace, seed }
     }

@@ -29,7 +29,7 @@ async fn is_turned_down(subject: &Subject, id: &RecordId, guard: Guard) -> Resul
 }
 
 /// No guard passes with another token, or with the one from before a takeover, or where there is no record.
-pub async fn the_token_fences_every_write(subject: &Subject) -> Result<(), Violation> {
+pub(super) async fn the_token_fences_every_write(subject: &Subject) -> Result<(), Violation> {
     let guards =
         |token, revision| [Guard::Token(token), Guard::Running(token), Guard::Unchanged(token, revision)];
     let id = subject.id("fenced");
@@ -56,7 +56,7 @@ pub async fn the_token_fences_every_write(subject: &Subject) -> Result<(), Viola
 }
 
 /// `Running` passes only while the record runs, and `Unchanged` only until the next update.
-pub async fn guards_check_state_and_revision(subject: &Subject) -> Result<(), Violation> {
+pub(super) async fn guards_check_state_and_revision(subject: &Subject) -> Result<(), Violation> {
     for state in State::ALL {
         let id = subject.create_in(subject.id(state.as_str()), state, FUTURE).await?;
         if state != State::Running {
@@ -71,7 +71,7 @@ pub async fn guards_check_state_and_revision(subject: &Subject) -> Result<(), Vi
 }
 
 /// Of updates that race with one `Unchanged` guard, exactly one is made.
-pub async fn one_of_racing_takeovers_wins(subject: &Subject) -> Result<(), Violation> {
+pub(super) async fn one_of_racing_takeovers_wins(subject: &Subject) -> Result<(), Violation> {
     let id = subject.create(subject.id("contested")).await?;
     for round in 0..50 {
         let guard = subject.get(&id).await?.unchanged();
@@ -89,7 +89,7 @@ pub async fn one_of_racing_takeovers_wins(subject: &Subject) -> Result<(), Viola
 }
 
 /// Updates that race and all pass their guard are all made, once each.
-pub async fn racing_appends_are_all_kept(subject: &Subject) -> Result<(), Violation> {
+pub(super) async fn racing_appends_are_all_kept(subject: &Subject) -> Result<(), Violation> {
     for round in 0..5 {
         let id = subject.create(subject.id(round)).await?;
         let racer = |store: Arc<dyn Store>, racer| {
@@ -107,7 +107,7 @@ pub async fn racing_appends_are_all_kept(subject: &Subject) -> Result<(), Violat
 }
 
 /// The four byte fields take every byte value, nothing at all, and a response of over 8 MiB.
-pub async fn fields_keep_any_bytes(subject: &Subject) -> Result<(), Violation> {
+pub(super) async fn fields_keep_any_bytes(subject: &Subject) -> Result<(), Violation> {
     let every_byte = Bytes::from_iter(0..=255);
     for bytes in [Bytes::new(), every_byte.clone(), every_byte.repeat(300).into()] {
         let id = subject.id(bytes.len());
@@ -139,7 +139,7 @@ pub async fn fields_keep_any_bytes(subject: &Subject) -> Result<(), Violation> {
 }
 
 /// Moments keep their microseconds, and a delay too long to count is as good as for ever.
-pub async fn times_keep_their_whole_range(subject: &Subject) -> Result<(), Violation> {
+pub(super) async fn times_keep_their_whole_range(subject: &Subject) -> Result<(), Violation> {
     let id = subject.id("timed");
     subject.store.claim(Claim { lease: Duration::MAX, ..claim(&id, OWNER) }).await?;
     ensure(subject.get(&id).await?.due > FUTURE, "the longest lease ends soon")?;
