@@ -17,6 +17,8 @@ fn numbers_on(node: &Valkey) -> HashSet<usize> {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_cluster_conforms() {
     let cluster = ValkeyCluster::start();
+    // The suite lists and counts hundreds of times, and each asks every bucket. The other tests have all 256.
+    assert_eq!(output(cluster.nodes[0].command().args(["-c", "set", "onceward:format", "1 24"])), "OK");
     conformance::run_seeded(open(&cluster.nodes[4]).await, seed()).await.unwrap();
 }
 
