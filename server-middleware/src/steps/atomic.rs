@@ -125,6 +125,7 @@ impl PgOperation {
     }
 
     /// Commits `work` with the encoded response that it gives: as it is stored, and whole. With none, rolls back.
+    #[cfg_attr(not(feature = "axum"), expect(dead_code, reason = "only `finish` calls it"))]
     pub(crate) async fn finish_with<T>(
         &mut self,
         work: impl AsyncFnOnce(&mut PgConnection) -> Result<(Option<(Bytes, Bytes)>, T), BoxError>,
