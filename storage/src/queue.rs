@@ -3,9 +3,18 @@
 //! There is no timer, so a lone write never waits for company.
 
 use std::collections::VecDeque;
+use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::sync::Notify;
+use tokio::time::Instant;
+
+/// A queue is behind from when an item has waited the longer of these, until a batch has waited the shorter.
+const BEHIND: Range<Duration> = Duration::from_millis(250)..Duration::from_secs(1);
+/// How often a worker lets other tasks run before it takes a batch, while they go on adding to it.
+const TURNS: usize = 2;
 
 /// A bound on a number of items and on their bytes. One item always fits, whatever its size.
 #[derive(Debug, Clone, Copy, Default)]
@@ -37,11 +46,13 @@ pub struct Queue<T> {
     waiting: Mutex<Waiting<T>>,
     ready: Notify,
     batch: Size,
+    behind: AtomicBool,
 }
 
 #[derive(Debug)]
 struct Waiting<T> {
-    items: VecDeque<(T, usize)>,
+    /// With their bytes, and when they came.
+    items: VecDeque<(T, usize, Instant)>,
     size: Size,
     closed: bool,
 }
@@ -50,7 +61,7 @@ impl<T> Queue<T> {
     /// Makes a queue whose batches are no larger than `batch`.
     pub fn new(batch: Size) -> Self {
         let waiting = Waiting { items: VecDeque::new(), size: Size::default(), closed: false };
-        Self { waiting: Mutex::new(waiting), ready: Notify::new(), batch }
+        Self { waiting: Mutex::new(waiting), ready: Notify::new(), batch, behind: AtomicBool::new(false) }
     }
 
     /// Adds an item unless the queue would grow past `limit`. Work that matters more can pass a higher one.
@@ -59,7 +70,7 @@ impl<T> Queue<T> {
         if waiting.closed || !waiting.size.try_add(bytes, limit) {
             return Err(Full);
         }
-        waiting.items.push_back((item, bytes));
+        waiting.items.push_back((item, bytes, Instant::now()));
         let was_empty = waiting.items.len() == 1;
         drop(waiting);
         if was_empty {
@@ -68,9 +79,19 @@ impl<T> Queue<T> {
         Ok(())
     }
 
+    /// The limit for work that can be refused: while the queue is behind, a longer one would only make it wait.
+    pub fn shed(&self, limit: Size) -> Size {
+        if self.behind.load(Relaxed) {
+            Size { items: self.batch.items.min(limit.items), ..limit }
+        } else {
+            limit
+        }
+    }
+
     /// Waits for items, and takes as many as fit in a batch. Gives `None` once closed and empty.
     pub async fn next_batch(&self) -> Option<Vec<T>> {
         loop {
+            self.gather().await;
             let (batch, left, closed) = self.take();
             if left || closed {
                 self.ready.notify_one();
@@ -85,12 +106,31 @@ impl<T> Queue<T> {
         }
     }
 
+    /// Lets the tasks that are ready add their items first. A woken worker would otherwise run ahead of them.
+    async fn gather(&self) {
+        let mut seen = 0;
+        for _ in 0..TURNS {
+            let waiting = self.waiting.lock().size.items;
+            if waiting <= seen || waiting >= self.batch.items {
+                return;
+            }
+            seen = waiting;
+            tokio::task::yield_now().await;
+        }
+    }
+
     fn take(&self) -> (Vec<T>, bool, bool) {
         let mut waiting = self.waiting.lock();
+        if let Some(waited) = waiting.items.front().map(|(.., came)| came.elapsed())
+            && !BEHIND.contains(&waited)
+        {
+            self.behind.store(waited >= BEHIND.end, Relaxed);
+        }
         let mut taken = Size::default();
-        let count = waiting.items.iter().take_while(|(_, bytes)| taken.try_add(*bytes, self.batch)).count();
+        let count =
+            waiting.items.iter().take_while(|(_, bytes, _)| taken.try_add(*bytes, self.batch)).count();
         waiting.size = Size { items: waiting.size.items - count, bytes: waiting.size.bytes - taken.bytes };
-        let batch = waiting.items.drain(..count).map(|(item, _)| item).collect();
+        let batch = waiting.items.drain(..count).map(|(item, ..)| item).collect();
         (batch, !waiting.items.is_empty(), waiting.closed)
     }
 
@@ -117,6 +157,17 @@ mod tests {
         queue.close();
         for batch in [Some(vec![1]), Some(vec![2, 3]), Some(vec![4]), None] {
             assert_eq!(queue.next_batch().await, batch);
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_queue_that_is_behind_sheds_until_it_has_caught_up() {
+        let queue = Queue::new(Size { items: 2, bytes: 50 });
+        for (waits_ms, room) in [(900, 4), (1000, 2), (300, 2), (200, 4)] {
+            queue.push((), 1, LIMIT).unwrap();
+            tokio::time::advance(Duration::from_millis(waits_ms)).await;
+            queue.next_batch().await;
+            assert_eq!(queue.shed(LIMIT).items, room, "after {waits_ms} ms");
         }
     }
 

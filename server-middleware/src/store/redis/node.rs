@@ -44,7 +44,7 @@ impl Node {
 
     /// Gives the call back with its answer, in case it has to be sent again.
     pub(super) async fn send(&self, call: Call) -> Result<(Call, Answer), StoreError> {
-        let room = if call.script == Script::Claim { ROOM_FOR_CLAIMS } else { ROOM };
+        let room = if call.script == Script::Claim { self.queue.shed(ROOM_FOR_CLAIMS) } else { ROOM };
         let (bytes, (reply, answer)) = (call.arguments.iter().map(Vec::len).sum(), oneshot::channel());
         self.queue.push((call, reply), bytes, room).map_err(StoreError::refused)?;
         answer.await.map_err(StoreError::unknown)
