@@ -166,3 +166,56 @@ begin
     return next;
 end
 $$;
+
+-- The two functions below do for a lone call what `onceward_batch` would, in half the time.
+
+-- Gives a new record's start as `now`, or else the record that is there. Gives no `now` after a race that it lost.
+create function onceward_claim(
+    claim_id bytea, claim_token bigint, claim_lease bigint, claim_head bytea, claim_request bytea,
+    out state smallint, out token bigint, out revision integer,
+    out started timestamptz, out due timestamptz, out wake timestamptz,
+    out head bytea, out request bytea, out history bytea, out response bytea, out now timestamptz
+)
+language plpgsql
+set enable_seqscan = off
+set lock_timeout = '250ms'
+as $$
+#variable_conflict use_column
+begin
+    now := clock_timestamp();
+    insert into onceward_records (token, started, due, revision, state, id, head, request, history, response)
+    select claim_token, now, now + claim_lease * interval '1 microsecond', 0, 0, claim_id, claim_head, claim_request, '', ''
+    where not exists (select from onceward_records r where r.id = claim_id)
+    on conflict (id) do nothing;
+    if not found then
+        select r.state, r.token, r.revision, r.started, r.due, r.wake, r.head, '', r.history, r.response, now
+        into state, token, revision, started, due, wake, head, request, history, response, now
+        from onceward_records r where r.id = claim_id;
+    elsif current_setting('synchronous_commit') not in ('on', 'remote_apply') then
+        perform set_config('synchronous_commit', 'on', true);
+    end if;
+end
+$$;
+
+-- Stores a response and drops the request. `false` proves nothing: the row may only be locked.
+create function onceward_settle(
+    settle_id bytea, if_token bigint, new_state smallint, new_token bigint, delay bigint, new_response bytea
+) returns boolean
+language plpgsql
+set enable_seqscan = off
+set lock_timeout = '250ms'
+as $$
+begin
+    if current_setting('synchronous_commit') not in ('on', 'remote_apply') then
+        perform set_config('synchronous_commit', 'on', true);
+    end if;
+    update onceward_records set
+        revision = case when revision = 2147483647 then -2147483648 else revision + 1 end,
+        state = new_state, token = new_token, due = clock_timestamp() + delay * interval '1 microsecond',
+        wake = null, request = '', response = new_response
+    where ctid = (
+        select ctid from onceward_records where id = settle_id and token = if_token for no key update skip locked
+    );
+    return found;
+end
+$$;

@@ -28,7 +28,11 @@ pub(crate) fn moved(key: u64, token: u64, state: State, due: Duration) -> Update
 }
 
 pub(crate) fn settle(key: u64, token: u64, response: impl Into<Bytes>) -> Update {
-    Update { response: Some(response.into()), ..moved(key, token, State::Finished, HOUR) }
+    Update {
+        request: Some(Bytes::new()),
+        response: Some(response.into()),
+        ..moved(key, token, State::Finished, HOUR)
+    }
 }
 
 #[track_caller]

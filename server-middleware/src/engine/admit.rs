@@ -10,9 +10,9 @@ use super::activity::Busy;
 use super::clock::{StoreClock, backoff};
 use super::lifecycle::{self, Meeting};
 use super::signals::Reception;
-use super::{Attempt, Engine};
+use super::{Attempt, Engine, new_token};
 use crate::format::{Fingerprint, Head, Terms};
-use crate::store::{Claim, Claimed, Record, RecordId, State, StoreError};
+use crate::store::{Claim, Claimed, Record, RecordId, State, StoreError, Token};
 
 /// A request, as far as the engine cares.
 pub(crate) struct Intake {
@@ -29,10 +29,6 @@ pub(crate) struct Intake {
     pub(crate) caller: Option<Weak<()>>,
 }
 
-#[expect(
-    clippy::large_enum_variant,
-    reason = "most admissions are runs, and a box would cost each an allocation"
-)]
 pub(crate) enum Admission {
     Run(Attempt),
     /// With the encoded response.
@@ -44,6 +40,22 @@ pub(crate) enum Admission {
     Expired,
     /// The record is unfinished, and this route cannot take it over: it no longer has steps, or only observes.
     Stranded,
+}
+
+impl Intake {
+    pub(super) fn head(&self) -> Head {
+        Head::new(self.fingerprint, self.terms)
+    }
+
+    fn claim(&self, token: Token, lease: Duration) -> Claim {
+        Claim {
+            id: self.id.clone(),
+            token,
+            lease,
+            head: self.head().encode(&self.scope),
+            request: self.request.clone(),
+        }
+    }
 }
 
 impl Reception {
@@ -86,7 +98,8 @@ impl Engine {
             match admission {
                 Some(Admission::InProgress(_)) | None if is_patient() => {
                     let pause = backoff(Duration::from_millis(5), Duration::from_millis(200), polls);
-                    tokio::time::sleep_until((Instant::now() + pause).min(began + intake.patience)).await;
+                    Box::pin(tokio::time::sleep_until((Instant::now() + pause).min(began + intake.patience)))
+                        .await;
                     if intake.caller.as_ref().is_some_and(|caller| caller.strong_count() == 0) {
                         return Ok(Admission::InProgress(Duration::ZERO));
                     }
@@ -109,39 +122,27 @@ impl Engine {
         asked: Instant,
     ) -> Result<Option<Admission>, StoreError> {
         let record = if !intake.terms.entity && intake.age.is_some_and(|age| age >= intake.terms.retention) {
-            let Some(record) = self.records.read(&intake.id).await? else {
-                return Ok(Some(Admission::Expired));
-            };
-            record
+            match self.records.read(&intake.id).await? {
+                Some(record) => record,
+                None => return Ok(Some(Admission::Expired)),
+            }
         } else {
-            let (head, token) = (Head::new(intake.fingerprint, intake.terms), super::attempt::new_token());
-            let claim = Claim {
-                id: intake.id.clone(),
-                token,
-                lease: self.settings.lease,
-                head: head.encode(&intake.scope),
-                request: intake.request.clone(),
-            };
-            match self.records.claim(&intake.id, claim).await {
+            let token = new_token();
+            match self.records.claim(&intake.id, intake.claim(token, self.settings.lease)).await {
                 Ok(Claimed::Held(record)) => record,
                 Ok(Claimed::Won(now)) => {
-                    let owner = self.owner(
-                        intake.id.clone(),
-                        &intake.scope,
-                        token,
-                        head,
-                        StoreClock::new(now, asked),
-                    );
+                    let clock = StoreClock::new(now, asked);
+                    let owner = self.owner(intake.id.clone(), &intake.scope, token, intake.head(), clock);
                     return Ok(Some(Admission::Run(Attempt::fresh(owner, busy))));
                 }
                 Err(error) => {
-                    self.release_lost(&error, &intake.id, token, State::NotDone, &head, None);
+                    self.release_lost(&error, &intake.id, token, State::NotDone, &intake.head(), None);
                     return Err(error);
                 }
             }
         };
-        let (head, _) = Head::decode(&record.head)?;
-        Ok(Some(match lifecycle::meet(&record, &head, &intake.fingerprint) {
+        let meeting = lifecycle::meet(&record, &Head::decode(&record.head)?.0, &intake.fingerprint);
+        Ok(Some(match meeting {
             Meeting::Replay => Admission::Replay(record.state, record.response),
             Meeting::Reused => Admission::Reused,
             Meeting::InProgress(wait) => Admission::InProgress(wait),

@@ -33,7 +33,8 @@ pub(crate) struct Owner {
 
 /// Its lease is renewed for as long as it lives.
 pub(crate) struct Attempt {
-    pub(crate) owner: Owner,
+    /// Boxed, because each future that an attempt moves through keeps room for it.
+    pub(crate) owner: Box<Owner>,
     /// Only a resumable record has steps.
     pub(crate) progress: Option<Arc<Progress>>,
     _busy: Busy,
@@ -83,7 +84,7 @@ impl Attempt {
 
     fn begin(owner: Owner, progress: Option<Arc<Progress>>, busy: Busy) -> Self {
         owner.engine.leases.hold(owner.token, owner.id.clone(), owner.clock.asked);
-        Self { owner, progress, _busy: busy }
+        Self { owner: Box::new(owner), progress, _busy: busy }
     }
 
     pub(super) fn is_resumed(&self) -> bool {

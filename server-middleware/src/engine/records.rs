@@ -41,12 +41,19 @@ impl Records {
     }
 
     /// Borrows the id, which it needs once the claim has gone to the store.
-    pub(crate) async fn claim(&self, id: &RecordId, claim: Claim) -> Result<Claimed, StoreError> {
-        let mut claimed = self.call(StoreCall::Claim, self.store.claim(self.seal.claim(claim))).await?;
-        if let Claimed::Held(record) = &mut claimed {
-            self.seal.open(id, record)?;
+    pub(crate) fn claim(
+        &self,
+        id: &RecordId,
+        claim: Claim,
+    ) -> impl Future<Output = Result<Claimed, StoreError>> {
+        let call = self.store.claim(self.seal.claim(claim));
+        async move {
+            let mut claimed = self.call(StoreCall::Claim, call).await?;
+            if let Claimed::Held(record) = &mut claimed {
+                self.seal.open(id, record)?;
+            }
+            Ok(claimed)
         }
-        Ok(claimed)
     }
 
     pub(crate) async fn read(&self, id: &RecordId) -> Result<Option<Record>, StoreError> {

@@ -32,7 +32,7 @@ impl Engine {
         clock: StoreClock,
         busy: Busy,
     ) -> Result<Option<Attempt>, StoreError> {
-        let (head, token) = (Head::new(intake.fingerprint, intake.terms), new_token());
+        let (head, token) = (intake.head(), new_token());
         let update = Update {
             transition: Some(Transition { restart: true, ..lifecycle::lease(token, self.settings.lease) }),
             head: Some(head.encode(&intake.scope)),

@@ -63,7 +63,8 @@ impl Head {
         let terms = &self.terms;
         let flags =
             [terms.resumable, terms.one_off, terms.entity, terms.completable, self.erased, terms.observed];
-        let mut out = Vec::with_capacity(46 + scope.len());
+        // Exact for a new record with the usual durations, which spares `Bytes` an allocation.
+        let mut out = Vec::with_capacity(45 + scope.len());
         out.extend([VERSION, RECIPE]);
         out.extend(self.fingerprint);
         out.push(flags.into_iter().rev().fold(0, |flags, flag| flags << 1 | u8::from(flag)));

@@ -133,7 +133,7 @@ pub(super) fn own(frame: Result<Frame<impl Buf>, impl Into<BoxError>>) -> Result
 pub(super) struct Gathered {
     only: Bytes,
     joined: Vec<u8>,
-    trailers: Option<HeaderMap>,
+    trailers: Option<Box<HeaderMap>>,
 }
 
 impl Gathered {
@@ -157,6 +157,9 @@ impl Gathered {
     }
 
     pub(super) fn into_parts(self) -> (Bytes, Option<HeaderMap>) {
-        (if self.joined.is_empty() { self.only } else { self.joined.into() }, self.trailers)
+        (
+            if self.joined.is_empty() { self.only } else { self.joined.into() },
+            self.trailers.map(|trailers| *trailers),
+        )
     }
 }

@@ -17,7 +17,7 @@ use tower::{BoxError, Service, ServiceExt};
 use tracing::Instrument;
 
 use super::routes::Route;
-use super::service::{AnyBody, Inner};
+use super::service::{AnyBody, Call, Inner};
 use super::{Body, response};
 use crate::engine::lifecycle::{Ending, Parking};
 use crate::engine::{Attempt, Completion, Engine};
@@ -205,27 +205,22 @@ impl Handoff {
         self.0.lock().take()
     }
 
-    pub(super) async fn run<S, Q, R>(
-        self,
-        route: Arc<Route>,
-        inner: S,
-        request: Request<Body<Q>>,
-    ) -> Response<Body<R>>
+    pub(super) async fn run<S, Q, R>(self, route: Arc<Route>, call: Call<S, Q>) -> Response<Body<R>>
     where
         S: Inner<Q, R>,
         Q: AnyBody,
         R: AnyBody,
     {
         let Some(attempt) = self.take() else { return route.front.refuse(ProblemCode::InProgress) };
-        let (parts, body) = request.into_parts();
-        let refusal = if route.front.scope.of(&parts).as_ref() != Some(&attempt.owner.scope) {
+
+        let refusal = if route.front.scope.of(&call.parts).as_ref() != Some(&attempt.owner.scope) {
             (AlertKind::Misconfigured, "the identity that the completer restored has another scope, or none")
         } else if !route.policy.terms.resumable
             && attempt.progress.as_ref().is_some_and(|progress| progress.has_steps())
         {
             (AlertKind::StepMismatch, "the record has steps, and its route is no longer resumable")
         } else {
-            return response::run(&route, attempt, None, inner, Request::from_parts(parts, body)).await;
+            return response::run(&route, attempt, None, call).await;
         };
         attempt.owner.alert(refusal.0, refusal.1);
         attempt.settle(&Ending::Pending(None), Bytes::new()).await;

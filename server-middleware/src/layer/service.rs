@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use futures_util::future::BoxFuture;
+use http::request::Parts;
 use http::{Request, Response};
 use pin_project_lite::pin_project;
 use tower::{BoxError, Service};
@@ -34,6 +35,19 @@ impl<S, Q, R> Inner<Q, R> for S where
 {
 }
 
+/// The inner service, which is ready, and the request that it is yet to be given.
+pub(super) struct Call<S, Q> {
+    pub(super) inner: S,
+    pub(super) parts: Box<Parts>,
+    pub(super) body: Body<Q>,
+}
+
+impl<S: Service<Request<Body<Q>>>, Q> Call<S, Q> {
+    pub(super) fn start(mut self) -> S::Future {
+        self.inner.call(Request::from_parts(*self.parts, self.body))
+    }
+}
+
 impl<S, Q, R> Service<Request<Q>> for IdempotencyService<S>
 where
     S: Service<Request<Body<Q>>, Response = Response<R>, Error: Into<BoxError> + Send, Future: Send>
@@ -62,7 +76,9 @@ where
         let inner = std::mem::replace(&mut self.inner, spare);
         let (parts, body) = request.into_parts();
         let route = self.routes.select(&parts).clone();
-        ResponseFuture { kind: Kind::Guarded { future: Box::pin(request::serve(route, inner, parts, body)) } }
+        ResponseFuture {
+            kind: Kind::Guarded { future: Box::pin(request::serve(route, inner, Box::new(parts), body)) },
+        }
     }
 }
 

@@ -4,10 +4,10 @@ use bytes::Bytes;
 use futures_util::FutureExt;
 use futures_util::future::join_all;
 use onceward_harness::Postgres;
-use onceward_server::store::{Claim, Claimed, Store, StoreErrorKind, Token, Update};
+use onceward_server::store::{Claim, Claimed, Store, StoreError, StoreErrorKind, Token, Update};
 
 use super::{fresh, open};
-use crate::support::{claim, id, pay, settle, won};
+use crate::support::{HOUR, claim, id, pay, settle, won};
 
 #[tokio::test]
 async fn calls_that_queue_together_share_one_commit() {
@@ -106,4 +106,37 @@ async fn the_queue_takes_65536_updates_or_256_mib_of_them() {
         let (taken, refusal) = refusal.unwrap();
         assert_eq!((taken, refusal.unwrap_err().kind()), (room, StoreErrorKind::Refused));
     }
+}
+
+#[tokio::test]
+async fn a_lone_call_does_what_it_would_in_a_batch() {
+    let (database, store) = fresh().await;
+    let mut seen = Vec::new();
+    for keys in [0..1, 1..3] {
+        let claims = |token| {
+            join_all(
+                keys.clone().map(|key| store.claim(Claim { request: "kept".into(), ..claim(key, token) })),
+            )
+        };
+        let settles = |token| join_all(keys.clone().map(|key| store.update(settle(key, token, "paid"))));
+        let timeless = |claimed: &Result<Claimed, StoreError>| match claimed.clone().unwrap() {
+            Claimed::Won(_) => None,
+            Claimed::Held(it) => Some((
+                it.state,
+                it.token,
+                it.revision,
+                it.head,
+                it.request,
+                it.history,
+                it.response,
+                it.due.since(it.started) >= HOUR,
+            )),
+        };
+        let (fresh, running) = (timeless(&claims(1).await[0]), timeless(&claims(2).await[0]));
+        let (stale, settled) = (settles(2).await.remove(0).unwrap(), settles(1).await.remove(0).unwrap());
+        seen.push((fresh, running, stale, settled, timeless(&claims(2).await[0])));
+    }
+    assert_eq!(seen[0], seen[1]);
+    assert!(matches!(seen[0], (None, Some(_), false, true, Some(_))));
+    assert_eq!(database.sql("select count(*) from onceward_records where request = ''"), "3");
 }

@@ -1,7 +1,8 @@
 //! The database's defaults never cost a claim.
 
+use futures_util::future::join_all;
 use onceward_harness::Postgres;
-use onceward_server::store::{State, Store};
+use onceward_server::store::{PostgresStore, State, Store};
 
 use super::{open, works};
 use crate::support::{claim, id, pay, settle, won};
@@ -18,16 +19,24 @@ async fn what_was_acknowledged_survives_a_crash_though_commits_default_to_asynch
         cluster.restart();
         open(&url).await
     };
-    let store = open(&url).await;
+    let mut store = open(&url).await;
     pay(&store, 0).await;
-    assert!(won(store.claim(claim(1, 1)).await));
+    // A lone call has statements of its own.
+    for keys in [1..2, 2..5] {
+        let claims = async |store: &PostgresStore, token| {
+            join_all(keys.clone().map(|key| store.claim(claim(key, token)))).await
+        };
+        assert!(claims(&store, 1).await.into_iter().all(won));
 
-    let store = crash().await;
-    assert!(!won(store.claim(claim(1, 2)).await));
-    assert!(store.update(settle(1, 1, "paid")).await.unwrap());
+        store = crash().await;
+        assert!(!claims(&store, 2).await.into_iter().any(won));
+        let settles = join_all(keys.clone().map(|key| store.update(settle(key, 1, "paid")))).await;
+        assert!(settles.into_iter().all(Result::unwrap));
 
-    let record = crash().await.read(&id(1)).await.unwrap().unwrap();
-    assert_eq!((record.state, &record.response[..]), (State::Finished, &b"paid"[..]));
+        store = crash().await;
+        let record = store.read(&id(keys.start)).await.unwrap().unwrap();
+        assert_eq!((record.state, &record.response[..]), (State::Finished, &b"paid"[..]));
+    }
 }
 
 #[tokio::test]

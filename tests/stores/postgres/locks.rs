@@ -19,7 +19,9 @@ async fn no_batch_waits_behind_an_open_update() {
     assert!(won(store.claim(claim(2, 1)).await));
     assert!(store.update(moved(2, 1, State::Finished, Duration::ZERO)).await.unwrap());
     // Without its lock timeout, a batch that did wait would wait for ever.
-    database.sql("alter function onceward_batch set lock_timeout = 0");
+    for function in ["batch", "claim", "settle"] {
+        database.sql(&format!("alter function onceward_{function} set lock_timeout = 0"));
+    }
     let mut step = pool(&database.url()).begin().await.unwrap();
     sqlx::query("update onceward_records set history = 'step'").execute(&mut *step).await.unwrap();
 
@@ -30,6 +32,10 @@ async fn no_batch_waits_behind_an_open_update() {
     assert!(matches!(duplicate.unwrap(), Claimed::Held(record) if record.history.is_empty()));
     assert_eq!(reaped.unwrap(), 0);
     assert!(blocked.as_mut().now_or_never().is_none(), "a locked row proves nothing about the guard");
+    // Nor does a call that is alone in its batch.
+    let alone = async { (store.claim(claim(1, 2)).await, store.update(settle(1, 9, "stale")).await) };
+    let (duplicate, stale) = timeout(Duration::from_secs(60), alone).await.expect("a lone call waited");
+    assert!(!won(duplicate) && !stale.unwrap());
 
     step.commit().await.unwrap();
     assert!(blocked.await.unwrap());

@@ -7,7 +7,7 @@ use onceward_harness::{Database, Postgres};
 use onceward_server::store::{Guard, PostgresStore, Query, Selection, State, Store, Token, Update};
 
 use super::{disconnected, open};
-use crate::support::{claim, id, namespace, settle, won};
+use crate::support::{claim, id, namespace, pay, settle, won};
 
 /// How many records of each large kind the grown table has.
 const MANY: usize = 6000;
@@ -38,6 +38,7 @@ async fn exercise(store: &PostgresStore, round: u64) -> u64 {
             .into_iter()
             .all(Result::unwrap)
     );
+    pay(store, 1000 + round).await;
     store.reap(2).await.unwrap();
 
     let listed = State::ALL.into_iter().filter(|state| state.is_listed());

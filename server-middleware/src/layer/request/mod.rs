@@ -11,7 +11,7 @@ use std::pin::pin;
 use std::sync::Arc;
 
 use http::request::Parts;
-use http::{Request, Response, Uri};
+use http::{Response, Uri};
 pub use key::KeySource;
 use onceward_protocol::{Key, ProblemCode};
 pub use scope::Scope;
@@ -24,21 +24,23 @@ use super::completer::Handoff;
 use super::detach::Detach;
 use super::response::{self, Miswired};
 use super::routes::Route;
-use super::service::{AnyBody, Inner};
+use super::service::{AnyBody, Call, Inner};
 use super::{Body, Front, Problem};
 use crate::AlertKind;
 use crate::engine::signals::Reception;
 use crate::engine::{Admission, Intake};
-use crate::store::StoreErrorKind;
+use crate::store::{StoreError, StoreErrorKind};
 
 /// On every request that has passed a layer, so that a second one on its way can tell.
 #[derive(Clone)]
 struct Seen;
 
+/// The head is boxed, as are the intake and the rarer paths, because each nested future keeps room for what it is
+/// given. A large future costs a copy, and a slow allocation.
 pub(super) async fn serve<S, Q, R>(
     route: Arc<Route>,
-    mut inner: S,
-    mut parts: Parts,
+    inner: S,
+    mut parts: Box<Parts>,
     body: Q,
 ) -> Result<Response<Body<R>>, S::Error>
 where
@@ -47,39 +49,32 @@ where
     R: AnyBody,
 {
     if parts.extensions.insert(Seen).is_some() {
-        let detail = "two idempotency layers are on one route: use one, and give it overrides with `route`";
-        route.front.engine.alerts.raise(AlertKind::Misconfigured, None, None, detail);
-        let mut response = route.front.refuse(Problem::with_detail(ProblemCode::Misconfigured, detail));
-        response.extensions_mut().insert(Miswired(detail));
-        return Ok(response);
+        return Ok(route.front.refuse_second_layer());
     }
     if let Some(handoff) = parts.extensions.remove::<Handoff>() {
-        return Ok(
-            Detach::new(handoff.run(route, inner, Request::from_parts(parts, Body::passed(body)))).await
-        );
+        return Ok(Detach::new(handoff.run(route, Call { inner, parts, body: Body::passed(body) })).await);
     }
     if route.policy.terms.observed {
-        return Box::pin(observe::serve(route, inner, parts, body)).await;
+        return Box::pin(observe::serve(route, inner, *parts, body)).await;
     }
     // Until the claim, a caller that leaves cancels the request, and nothing is lost.
     let signals = &route.front.engine.signals;
-    Ok(match read_and_plan(&route, &parts, body).await {
-        Ok((Plan::Claim(mut intake, key), body)) => {
-            let caller = (!intake.patience.is_zero()).then(Arc::default);
-            intake.caller = caller.as_ref().map(Arc::downgrade);
-            let span = tracing::info_span!("idempotency", key = intake.id.key(), onceward.result = Empty);
-            Detach::new(claim(route, inner, Request::from_parts(parts, body), intake, key).instrument(span))
-                .await
-        }
-        Ok((Plan::Pass, body)) => {
-            signals.request(Reception::Unkeyed);
-            inner.call(Request::from_parts(parts, body)).await?.map(Body::passed)
-        }
+    let (plan, body) = match read_and_plan(&route, &parts, body).await {
+        Ok(planned) => planned,
         Err(problem) => {
             signals.request(Reception::Refused);
-            route.front.refuse(problem)
+            return Ok(route.front.refuse(problem));
         }
-    })
+    };
+    let call = Call { inner, parts, body };
+    let Plan::Claim(mut intake, key) = plan else {
+        signals.request(Reception::Unkeyed);
+        return Ok(Box::pin(call.start()).await?.map(Body::passed));
+    };
+    let caller = (!intake.patience.is_zero()).then(Arc::default);
+    intake.caller = caller.as_ref().map(Arc::downgrade);
+    let span = tracing::info_span!("idempotency", key = intake.id.key(), onceward.result = Empty);
+    Ok(Detach::new(claim(route, call, intake, key).instrument(span)).await)
 }
 
 async fn read_and_plan<Q: AnyBody>(
@@ -96,9 +91,8 @@ async fn read_and_plan<Q: AnyBody>(
 
 async fn claim<S, Q, R>(
     route: Arc<Route>,
-    inner: S,
-    request: Request<Body<Q>>,
-    intake: Intake,
+    call: Call<S, Q>,
+    intake: Box<Intake>,
     key: Option<Key>,
 ) -> Response<Body<R>>
 where
@@ -106,38 +100,55 @@ where
     Q: AnyBody,
     R: AnyBody,
 {
-    let admission = route.front.engine.admit(&intake).await;
-    let problem = match admission {
-        Ok(Admission::Run(attempt)) => {
-            drop(intake);
-            return response::run(&route, attempt, key, inner, request).await;
-        }
-        Ok(Admission::Replay(state, stored)) => match response::replay(state, &stored, key) {
-            Ok(Ok(response)) => return response,
-            Ok(Err(problem)) => problem,
-            Err(error) => {
-                route.front.engine.records.report(&error, Some(&intake.scope), &intake.id);
-                ProblemCode::StoreUnavailable.into()
-            }
-        },
-        Ok(Admission::Reused) => ProblemCode::KeyReused.into(),
-        Ok(Admission::InProgress(wait)) => Problem::in_progress(wait),
-        Ok(Admission::Parked) => ProblemCode::OutcomeUnknown.into(),
-        Ok(Admission::Expired) => ProblemCode::KeyExpired.into(),
-        Ok(Admission::Stranded) => ProblemCode::AttemptFailed.into(),
-        Err(error)
-            if error.kind() == StoreErrorKind::Unknown
-                && intake.terms.recovers()
-                && intake.terms.completable =>
-        {
-            Problem::claim_in_doubt()
-        }
-        Err(_) => ProblemCode::StoreUnavailable.into(),
+    let attempt = match route.front.engine.admit(&intake).await {
+        Ok(Admission::Run(attempt)) => attempt,
+        other => return route.front.answer_without_running(&intake, other, key),
     };
-    route.front.refuse(problem)
+    drop(intake);
+    Box::pin(response::run(&route, attempt, key, call)).await
 }
 
 impl Front {
+    fn answer_without_running<R>(
+        &self,
+        intake: &Intake,
+        admission: Result<Admission, StoreError>,
+        key: Option<Key>,
+    ) -> Response<Body<R>> {
+        let problem = match admission {
+            Ok(Admission::Replay(state, stored)) => match response::replay(state, &stored, key) {
+                Ok(Ok(response)) => return response,
+                Ok(Err(problem)) => problem,
+                Err(error) => {
+                    self.engine.records.report(&error, Some(&intake.scope), &intake.id);
+                    ProblemCode::StoreUnavailable.into()
+                }
+            },
+            Ok(Admission::Reused) => ProblemCode::KeyReused.into(),
+            Ok(Admission::InProgress(wait)) => Problem::in_progress(wait),
+            Ok(Admission::Parked) => ProblemCode::OutcomeUnknown.into(),
+            Ok(Admission::Expired) => ProblemCode::KeyExpired.into(),
+            Ok(Admission::Run(_) | Admission::Stranded) => ProblemCode::AttemptFailed.into(),
+            Err(error)
+                if error.kind() == StoreErrorKind::Unknown
+                    && intake.terms.recovers()
+                    && intake.terms.completable =>
+            {
+                Problem::claim_in_doubt()
+            }
+            Err(_) => ProblemCode::StoreUnavailable.into(),
+        };
+        self.refuse(problem)
+    }
+
+    fn refuse_second_layer<R>(&self) -> Response<Body<R>> {
+        let detail = "two idempotency layers are on one route: use one, and give it overrides with `route`";
+        self.engine.alerts.raise(AlertKind::Misconfigured, None, None, detail);
+        let mut response = self.refuse(Problem::with_detail(ProblemCode::Misconfigured, detail));
+        response.extensions_mut().insert(Miswired(detail));
+        response
+    }
+
     pub(crate) fn scope_of(&self, request: &Parts) -> Result<String, Problem> {
         self.scope.of(request).ok_or_else(|| {
             tracing::error!(

@@ -56,7 +56,7 @@ where
     let (plan, body) = look(&route, &parts, body).await;
     let signals = &route.front.engine.signals;
     let shadow = match plan {
-        Ok(Plan::Claim(intake, Some(_))) => Some(Shadow::start(route.clone(), intake).await),
+        Ok(Plan::Claim(intake, Some(_))) => Some(Shadow::start(route.clone(), *intake).await),
         Ok(_) => {
             signals.observed(Reception::Unkeyed);
             None

@@ -9,11 +9,10 @@ use crate::engine::Intake;
 use crate::fingerprint::{self, Media};
 use crate::layer::routes::Route;
 
-#[expect(clippy::large_enum_variant, reason = "it is matched at once")]
 pub(super) enum Plan {
     /// No key, and none needed.
     Pass,
-    Claim(Intake, Option<Key>),
+    Claim(Box<Intake>, Option<Key>),
 }
 
 /// The head is acceptable, and the body is needed. With the key and the scope, unless the key is in the body.
@@ -40,7 +39,9 @@ impl Screened {
     pub(super) fn plan(self, route: &Route, request: &Parts, body: &[u8]) -> Result<Plan, Problem> {
         let identity = if self.0.is_some() { self.0 } else { identify(route, request, body)? };
         Ok(match identity {
-            Some((key, scope)) => Plan::Claim(intake(route, scope, key.as_ref(), request, body)?, key),
+            Some((key, scope)) => {
+                Plan::Claim(Box::new(intake(route, scope, key.as_ref(), request, body)?), key)
+            }
             None => Plan::Pass,
         })
     }

@@ -11,7 +11,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use http::header::TRANSFER_ENCODING;
 use http::response::Parts;
-use http::{HeaderMap, HeaderValue, Request, Response, StatusCode};
+use http::{HeaderMap, HeaderValue, Response, StatusCode};
 pub use mark::Mark;
 pub(crate) use mark::Miswired;
 pub(super) use mark::report_of;
@@ -23,7 +23,7 @@ use tower::BoxError;
 use super::body::{Gathered, own};
 use super::problem::flag;
 use super::routes::Route;
-use super::service::{AnyBody, Inner};
+use super::service::{AnyBody, Call, Inner};
 use super::{Body, Problem};
 use crate::ParkCause;
 use crate::engine::lifecycle::{Ending, Fault, Parking, Report, Standing};
@@ -46,8 +46,7 @@ pub(super) async fn run<S, Q, R>(
     route: &Route,
     attempt: Attempt,
     key: Option<Key>,
-    mut inner: S,
-    mut request: Request<Body<Q>>,
+    mut call: Call<S, Q>,
 ) -> Response<Body<R>>
 where
     S: Inner<Q, R>,
@@ -56,10 +55,10 @@ where
 {
     let limit = route.policy.max_response_bytes;
     if let Some(progress) = &attempt.progress {
-        request.extensions_mut().insert(Offer { progress: progress.clone(), max_response_bytes: limit });
+        call.parts.extensions.insert(Offer { progress: progress.clone(), max_response_bytes: limit });
     }
     let handler = async move {
-        let response = inner.call(request).await.map_err(Into::into)?;
+        let response = call.start().await.map_err(Into::into)?;
         gather_ready(response, limit).await
     };
     let answer = attempt.run(pin!(handler)).await.and_then(|answer| answer.map_err(failure));
@@ -75,7 +74,7 @@ where
     result.unwrap_or_else(|problem| route.front.refuse(problem))
 }
 
-async fn gather_ready<R: AnyBody>(response: Response<R>, limit: usize) -> Result<Answer<R>, BoxError> {
+async fn gather_ready<R: AnyBody>(response: Response<R>, limit: usize) -> Result<Box<Answer<R>>, BoxError> {
     let (mut parts, body) = response.into_parts();
     // An upstream's framing. The body may leave here with a length, and hyper sends nothing that has both.
     parts.headers.remove(TRANSFER_ENCODING);
@@ -97,7 +96,7 @@ async fn gather_ready<R: AnyBody>(response: Response<R>, limit: usize) -> Result
         Poll::Ready(Ok(false))
     });
     let rest = (!ended.await?).then_some(body);
-    Ok(Answer { parts, gathered, rest })
+    Ok(Box::new(Answer { parts, gathered, rest }))
 }
 
 async fn respond<R: AnyBody>(
@@ -105,9 +104,9 @@ async fn respond<R: AnyBody>(
     attempt: Attempt,
     standing: Standing,
     key: Option<Key>,
-    answer: Answer<R>,
+    answer: Box<Answer<R>>,
 ) -> Result<Response<Body<R>>, Problem> {
-    let Answer { mut parts, gathered, rest } = answer;
+    let Answer { mut parts, gathered, rest } = *answer;
     if let Some(Miswired(detail)) = parts.extensions.remove() {
         return Err(match attempt.conclude(&standing, Report::NotDone) {
             Ending::NotDone => {
@@ -140,7 +139,7 @@ async fn respond<R: AnyBody>(
                 Some(_) => reply::encode(parts.status, &parts.headers, &data, trailers.as_ref()),
                 None => reply::status_only(parts.status),
             };
-            outcome = proven(attempt.settle(&ending, stored).await, &ending, terms.recovers())?;
+            outcome = proven(Box::pin(attempt.settle(&ending, stored)).await, &ending, terms.recovers())?;
             trailers.iter_mut().for_each(drop_ours);
             Body::whole(data, trailers)
         }

@@ -90,11 +90,6 @@ fn deposit(state: State) -> usize {
     if state == State::Running { DEPOSIT } else { 0 }
 }
 
-/// Copies each field, since a slice would keep alive all of a larger buffer that is not counted.
-fn compact<'a>(fields: impl IntoIterator<Item = Option<&'a mut Bytes>>) {
-    fields.into_iter().flatten().for_each(|field| *field = Bytes::copy_from_slice(field));
-}
-
 /// How many of the record's bytes the update puts something else in the place of.
 fn replaced(record: &Record, update: &Update) -> usize {
     let history = matches!(update.history, Some(HistoryChange::Replace(_)));
@@ -109,13 +104,12 @@ fn replaced(record: &Record, update: &Update) -> usize {
 
 #[async_trait]
 impl Store for MemoryStore {
-    async fn claim(&self, mut claim: Claim) -> Result<Claimed, StoreError> {
+    async fn claim(&self, claim: Claim) -> Result<Claimed, StoreError> {
         let (mut shard, hash) = self.shard(&claim.id);
         let now = self.now();
         if let Some(record) = shard.get(hash, &claim.id) {
             return Ok(Claimed::Held(Record { now, ..record.clone() }));
         }
-        compact([Some(&mut claim.head), Some(&mut claim.request)]);
         let (id, record) = (claim.id.clone(), Record::claimed(claim, now));
         self.reserve(size(&id, &record), self.0.capacity / 8 * 7)?;
         shard.insert(hash, id, record);
@@ -127,12 +121,7 @@ impl Store for MemoryStore {
         Ok(shard.get(hash, id).map(|record| Record { now: self.now(), ..record.clone() }))
     }
 
-    async fn update(&self, mut update: Update) -> Result<bool, StoreError> {
-        let history = match &mut update.history {
-            Some(HistoryChange::Replace(history)) => Some(history),
-            _ => None,
-        };
-        compact([update.head.as_mut(), update.request.as_mut(), history, update.response.as_mut()]);
+    async fn update(&self, update: Update) -> Result<bool, StoreError> {
         let (mut shard, hash) = self.shard(&update.id);
         let Some(record) = shard.get(hash, &update.id).filter(|record| update.guard.passes(record)) else {
             return Ok(false);

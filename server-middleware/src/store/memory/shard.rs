@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
+use bytes::Bytes;
 use hashbrown::HashTable;
 
 use crate::store::{Record, RecordId, Selection, Timestamp, Update};
@@ -23,6 +24,19 @@ struct Entry {
     reminder: Timestamp,
 }
 
+impl Entry {
+    /// Copies the bytes into one buffer. A replay then reads one place in memory, and no slice keeps alive a larger
+    /// buffer that is not counted.
+    fn pack(&mut self) {
+        let Record { head, request, history, response, .. } = &mut self.record;
+        let mut buffer = Bytes::from([self.id.as_bytes(), head, request, history, response].concat());
+        self.id = RecordId::from_bytes(buffer.split_to(self.id.as_bytes().len()));
+        for field in [head, request, history, response] {
+            *field = buffer.split_to(field.len());
+        }
+    }
+}
+
 impl Shard {
     pub(super) fn get(&self, hash: u64, id: &RecordId) -> Option<&Record> {
         let is_it = |slot: &(u64, Box<Entry>)| slot.0 == hash && slot.1.id == *id;
@@ -30,12 +44,21 @@ impl Shard {
     }
 
     pub(super) fn insert(&mut self, hash: u64, id: RecordId, record: Record) {
-        self.put(hash, Box::new(Entry { id, record, reminder: Timestamp::NEVER }));
+        let mut entry = Box::new(Entry { id, record, reminder: Timestamp::NEVER });
+        entry.pack();
+        self.put(hash, entry);
     }
 
     pub(super) fn apply(&mut self, hash: u64, update: Update, now: Timestamp) {
         if let Some(mut entry) = self.take(hash, |entry| entry.id == update.id) {
+            let changes_bytes = update.head.is_some()
+                || update.request.is_some()
+                || update.history.is_some()
+                || update.response.is_some();
             entry.record.apply(update, now);
+            if changes_bytes {
+                entry.pack();
+            }
             self.put(hash, entry);
         }
     }

@@ -6,6 +6,7 @@ use bytes::Bytes;
 use sqlx::postgres::{PgBindIterExt, PgRow};
 use sqlx::{PgConnection, Row};
 
+use super::lone;
 use super::timestamp::{PgTime, delay};
 use crate::store::{Claim, Due, Guard, HistoryChange, Record, RecordId, State, Timestamp, Token, Update};
 
@@ -53,6 +54,11 @@ impl Call {
 
 /// Runs the calls in one statement, and gives their answers in order.
 pub(super) async fn run(connection: &mut PgConnection, calls: &[&Call]) -> sqlx::Result<Vec<Answer>> {
+    if let [call] = calls
+        && let Some(answer) = lone::run(connection, call).await?
+    {
+        return Ok(vec![answer]);
+    }
     // Of calls of one kind for one id, only the first is sent.
     let mut first = HashMap::with_capacity(calls.len());
     let leaders: Vec<usize> =
@@ -86,7 +92,7 @@ pub(super) async fn run(connection: &mut PgConnection, calls: &[&Call]) -> sqlx:
     };
     for row in found {
         let kind = if row.try_get_unchecked(1)? { Kind::Read } else { Kind::Claim };
-        answer(kind, row.try_get_unchecked(0)?, Answer::Found(Some(record(row)?)));
+        answer(kind, row.try_get_unchecked(0)?, Answer::Found(Some(record(row, 2)?)));
     }
     let now = summary.try_get_unchecked::<PgTime, _>(12)?.0;
     let lists = [
@@ -156,23 +162,24 @@ fn flags(update: &Update) -> i16 {
     bits.into_iter().rev().fold(0, |flags, bit| flags << 1 | i16::from(bit))
 }
 
-fn record(row: &PgRow) -> sqlx::Result<Record> {
-    let time = |column| row.try_get_unchecked(column).map(|PgTime(time)| time);
-    let bytes = |column| row.try_get_unchecked(column).map(Bytes::copy_from_slice);
-    let state = State::from_number(row.try_get_unchecked::<i16, _>(2)?.into());
+/// Reads the record whose columns start at `first`.
+pub(super) fn record(row: &PgRow, first: usize) -> sqlx::Result<Record> {
+    let time = |column: usize| row.try_get_unchecked(first + column).map(|PgTime(time)| time);
+    let bytes = |column: usize| row.try_get_unchecked(first + column).map(Bytes::copy_from_slice);
+    let state = State::from_number(row.try_get_unchecked::<i16, _>(first)?.into());
     Ok(Record {
         state: state.ok_or_else(|| {
             sqlx::Error::Decode("a record is in a state that this release does not know".into())
         })?,
-        token: Token(row.try_get_unchecked::<i64, _>(3)?.cast_unsigned()),
-        revision: row.try_get_unchecked::<i32, _>(4)?.cast_unsigned(),
-        started: time(5)?,
-        due: time(6)?,
-        wake: row.try_get_unchecked::<Option<PgTime>, _>(7)?.map(|PgTime(time)| time),
-        head: bytes(8)?,
-        request: bytes(9)?,
-        history: bytes(10)?,
-        response: bytes(11)?,
-        now: time(12)?,
+        token: Token(row.try_get_unchecked::<i64, _>(first + 1)?.cast_unsigned()),
+        revision: row.try_get_unchecked::<i32, _>(first + 2)?.cast_unsigned(),
+        started: time(3)?,
+        due: time(4)?,
+        wake: row.try_get_unchecked::<Option<PgTime>, _>(first + 5)?.map(|PgTime(time)| time),
+        head: bytes(6)?,
+        request: bytes(7)?,
+        history: bytes(8)?,
+        response: bytes(9)?,
+        now: time(10)?,
     })
 }

@@ -3,6 +3,7 @@
 mod batch;
 mod lane;
 mod link;
+mod lone;
 mod scan;
 mod timestamp;
 mod within;
@@ -71,7 +72,8 @@ impl PostgresStore {
     }
 
     async fn call(&self, mut call: Call) -> Result<Answer, StoreError> {
-        let (bytes, limit) = (call.size(), if matches!(call, Call::Update(_)) { UPDATES } else { CLAIMS });
+        let (bytes, limit) =
+            (call.size(), if matches!(call, Call::Update(_)) { UPDATES } else { self.0.queue.shed(CLAIMS) });
         let mut patience = Patience::default();
         loop {
             let (reply, answer) = oneshot::channel();
