@@ -41,7 +41,12 @@ pub async fn run(plan: &Plan) -> Result<Section> {
 }
 
 /// Stores 100,000 or more responses, with a plain vacuum between one wave and the next.
-async fn filled(setup: &Setup, cluster: &Postgres, plan: &Plan, waves: usize) -> Result<Server> {
+async fn filled<'a>(
+    setup: &'a Setup,
+    cluster: &'a Postgres,
+    plan: &Plan,
+    waves: usize,
+) -> Result<Server<'a>> {
     let server = Server::start(setup, cluster).await?;
     for wave in 1..=waves {
         if wave > 1 {
