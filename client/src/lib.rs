@@ -39,6 +39,7 @@ pub mod journal;
 #[cfg(feature = "middleware")]
 mod middleware;
 mod operation;
+mod outcome;
 mod profile;
 mod request;
 mod response;
@@ -49,7 +50,7 @@ mod telemetry;
 pub use builder::{BuildError, ClientBuilder};
 pub use client::Client;
 pub use credentials::{Attempt, Credentials};
-pub use error::{BoxError, Cause, Error, Failure, IntoOutcome};
+pub use error::{BoxError, Cause, Error, Failure};
 #[cfg(feature = "postgres")]
 pub use journal::postgres::PostgresJournal;
 #[cfg(feature = "sqlite")]
@@ -61,6 +62,7 @@ pub use onceward_storage::seal::{DuplicateKeyId, Keyring, SealError};
 #[cfg(feature = "postgres")]
 pub use operation::Staged;
 pub use operation::{Entries, Erased, OperationId, Pending, Resolution, Resumed};
+pub use outcome::IntoOutcome;
 pub use profile::{Profile, Verdict};
 pub use request::RequestBuilder;
 pub use reqwest::{self, Method, StatusCode, Url, header, multipart};

@@ -10,17 +10,13 @@ use futures_util::StreamExt;
 use http::header::CONTENT_LENGTH;
 use http::{Request, Response, StatusCode};
 use http_body_util::{BodyExt, Full};
-use onceward_protocol::ProblemCode;
-use parking_lot::Mutex;
 use tokio::task::{JoinHandle, JoinSet};
 use tower::{BoxError, Service, ServiceExt};
 use tracing::Instrument;
 
-use super::routes::Route;
-use super::service::{AnyBody, Call, Inner};
-use super::{Body, response};
+use super::handoff::Handoff;
 use crate::engine::lifecycle::{Ending, Parking};
-use crate::engine::{Attempt, Completion, Engine};
+use crate::engine::{Completion, Engine};
 use crate::format::request;
 use crate::store::{RecordId, Selection, State, StoreError};
 use crate::{AlertKind, Idempotency, InvalidSetting, ParkCause};
@@ -36,10 +32,6 @@ pub struct Completer<S, F> {
     concurrency: usize,
     pace: Completion,
 }
-
-/// Carries a claimed attempt to the layer. The type is private, so no request from outside can hold one.
-#[derive(Clone)]
-pub(super) struct Handoff(Arc<Mutex<Option<Attempt>>>);
 
 impl Idempotency {
     /// Makes a completer from the router as it is **before authentication is added**. It must serve every
@@ -150,7 +142,7 @@ where
 
     async fn complete(&self, id: &RecordId) -> Result<(), StoreError> {
         let Some((attempt, kept)) = self.engine.take_abandoned(id, self.pace).await? else { return Ok(()) };
-        let (scope, handoff) = (attempt.owner.scope.clone(), Handoff(Arc::new(Mutex::new(Some(attempt)))));
+        let (scope, handoff) = (attempt.owner.scope.clone(), Handoff::new(attempt));
         let status = match request::decode(&kept) {
             Ok(request) => {
                 tokio::time::timeout(self.engine.settings.run_limit, self.send(request, scope, &handoff))
@@ -197,34 +189,6 @@ where
         let (status, mut body) = (response.status(), pin!(response.into_body()));
         while let Some(Ok(_)) = body.frame().await {}
         Some(status)
-    }
-}
-
-impl Handoff {
-    fn take(&self) -> Option<Attempt> {
-        self.0.lock().take()
-    }
-
-    pub(super) async fn run<S, Q, R>(self, route: Arc<Route>, call: Call<S, Q>) -> Response<Body<R>>
-    where
-        S: Inner<Q, R>,
-        Q: AnyBody,
-        R: AnyBody,
-    {
-        let Some(attempt) = self.take() else { return route.front.refuse(ProblemCode::InProgress) };
-
-        let refusal = if route.front.scope.of(&call.parts).as_ref() != Some(&attempt.owner.scope) {
-            (AlertKind::Misconfigured, "the identity that the completer restored has another scope, or none")
-        } else if !route.policy.terms.resumable
-            && attempt.progress.as_ref().is_some_and(|progress| progress.has_steps())
-        {
-            (AlertKind::StepMismatch, "the record has steps, and its route is no longer resumable")
-        } else {
-            return response::run(&route, attempt, None, call).await;
-        };
-        attempt.owner.alert(refusal.0, refusal.1);
-        attempt.settle(&Ending::Pending(None), Bytes::new()).await;
-        route.front.refuse(ProblemCode::AttemptFailed)
     }
 }
 

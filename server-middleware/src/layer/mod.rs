@@ -10,6 +10,7 @@ mod detach;
 mod extract;
 #[cfg(all(feature = "axum", feature = "postgres"))]
 mod finish;
+mod handoff;
 #[cfg(feature = "utoipa")]
 mod openapi;
 mod policy;

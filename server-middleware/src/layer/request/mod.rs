@@ -20,8 +20,8 @@ use tracing::field::Empty;
 
 use self::plan::Plan;
 use super::body::Gathered;
-use super::completer::Handoff;
 use super::detach::Detach;
+use super::handoff::Handoff;
 use super::response::{self, Miswired};
 use super::routes::Route;
 use super::service::{AnyBody, Call, Inner};
