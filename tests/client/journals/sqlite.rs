@@ -2,7 +2,6 @@
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
-use std::time::UNIX_EPOCH;
 
 use futures_util::StreamExt;
 use onceward_client::{Cause, Client, Error, JournalError, SqliteJournal};
@@ -125,12 +124,12 @@ async fn a_damaged_entry_is_never_sent_and_hides_no_other() {
 }
 
 #[tokio::test]
-async fn a_large_request_is_copied_to_no_temporary_file() {
-    let (api, file, temporary) = (Api::start([created()]).await, File::new(), tempfile::tempdir().unwrap());
+async fn a_request_is_written_with_a_full_sync_and_without_temporary_files() {
+    let (api, file) = (Api::start([created()]).await, File::new());
     let client = api.client_on(file.open().await);
-    // SQLite unlinks such a file at once, which leaves only the folder's time to show it.
-    fs::File::open(&temporary).unwrap().set_modified(UNIX_EPOCH).unwrap();
-    file.sql(&format!("pragma temp_store_directory = '{}'", temporary.path().display())).await;
+    // These belong to a connection, and only a trigger runs on the journal's own.
+    let settings = "select synchronous, temp_store from pragma_synchronous, pragma_temp_store";
+    let refuse = format!("when ({settings}) <> (2, 2) begin select raise(abort, 'wrong settings'); end");
+    file.sql(&format!("create trigger checked before insert on onceward_journal {refuse}")).await;
     client.post("/charges").operation("invoice").body(vec![b'7'; 4 << 20]).send().await.unwrap();
-    assert_eq!(temporary.path().metadata().unwrap().modified().unwrap(), UNIX_EPOCH);
 }
