@@ -1,15 +1,17 @@
-//! Encryption of what is stored, with XChaCha20-Poly1305.
+//! Encryption of what is stored, with AES-256-GCM-SIV (RFC 8452).
 //!
-//! A sealed value is a format byte, the key's id (4 bytes, big-endian), a random 24-byte nonce, the
-//! ciphertext and a 16-byte tag. Nonces of that size do not collide, however many values a key seals.
+//! A sealed value is a format byte, the key's id (4 bytes, big-endian), a random 12-byte nonce, the
+//! ciphertext and a 16-byte tag. Unlike plain GCM, it loses nothing if two values happen to draw one nonce,
+//! since their bindings or contents differ.
 
 use std::fmt;
 use std::sync::Arc;
 
-use chacha20poly1305::{AeadInOut, KeyInit, XChaCha20Poly1305};
+use aes_gcm_siv::{AeadInOut, Aes256GcmSiv, KeyInit};
 
 const FORMAT: u8 = 1;
-const HEAD: usize = 1 + 4 + 24;
+const NONCE: usize = 12;
+const HEAD: usize = 1 + 4 + NONCE;
 const TAG: usize = 16;
 
 /// One key that seals, and any number that only open.
@@ -28,7 +30,7 @@ const TAG: usize = 16;
 #[derive(Clone)]
 pub struct Keyring {
     /// Never empty. The first one seals.
-    keys: Arc<[(u32, XChaCha20Poly1305)]>,
+    keys: Arc<[(u32, Aes256GcmSiv)]>,
 }
 
 /// Why a sealed value cannot be opened.
@@ -66,7 +68,7 @@ pub struct DuplicateKeyId(u32);
 impl Keyring {
     /// Seals with `key`, which must be 32 random bytes. `id` is stored beside each value, and is not secret.
     pub fn new(id: u32, key: [u8; 32]) -> Self {
-        Self { keys: Arc::new([(id, XChaCha20Poly1305::new(&key.into()))]) }
+        Self { keys: Arc::new([(id, Aes256GcmSiv::new(&key.into()))]) }
     }
 
     /// Adds a key that opens values and seals none.
@@ -80,14 +82,14 @@ impl Keyring {
     /// Encrypts `plain`. The result opens only with the same `binding`, which should name its record.
     pub fn seal(&self, binding: &[&[u8]], plain: &[u8]) -> Vec<u8> {
         let (id, cipher) = &self.keys[0];
-        let nonce: [u8; 24] = rand::random();
+        let nonce: [u8; NONCE] = rand::random();
         let mut sealed = Vec::with_capacity(HEAD + plain.len() + TAG);
         for part in [&[FORMAT][..], &id.to_be_bytes(), &nonce, plain] {
             sealed.extend_from_slice(part);
         }
         let tag = cipher
             .encrypt_inout_detached(&nonce.into(), &associated(*id, binding), (&mut sealed[HEAD..]).into())
-            .expect("the cipher refuses only values above 256 GiB");
+            .expect("the cipher refuses only values above 64 GiB");
         sealed.extend_from_slice(&tag);
         sealed
     }
@@ -100,7 +102,7 @@ impl Keyring {
             _ => return Err(SealError::Malformed),
         };
         let (id, rest) = rest.split_first_chunk::<4>().ok_or(SealError::Malformed)?;
-        let (nonce, rest) = rest.split_first_chunk::<24>().ok_or(SealError::Malformed)?;
+        let (nonce, rest) = rest.split_first_chunk::<NONCE>().ok_or(SealError::Malformed)?;
         let (ciphertext, tag) = rest.split_last_chunk::<TAG>().ok_or(SealError::Malformed)?;
         let id = u32::from_be_bytes(*id);
         let mut plain = ciphertext.to_vec();
@@ -116,7 +118,7 @@ impl Keyring {
         Ok(plain)
     }
 
-    fn cipher(&self, id: u32) -> Option<&XChaCha20Poly1305> {
+    fn cipher(&self, id: u32) -> Option<&Aes256GcmSiv> {
         self.keys.iter().find(|key| key.0 == id).map(|key| &key.1)
     }
 }
