@@ -20,8 +20,12 @@ async fn serve(node: &Node, handler: routing::MethodRouter) -> SocketAddr {
 
 /// Sends a POST with the key `k`. `rest` holds further headers, the blank line and the body.
 async fn begin(address: SocketAddr, rest: &str) -> TcpStream {
+    begin_in("1.1", address, rest).await
+}
+
+async fn begin_in(version: &str, address: SocketAddr, rest: &str) -> TcpStream {
     let mut socket = TcpStream::connect(address).await.unwrap();
-    let head = "POST / HTTP/1.1\r\nhost: test\r\nconnection: close\r\nidempotency-key: k\r\n";
+    let head = format!("POST / HTTP/{version}\r\nhost: test\r\nconnection: close\r\nidempotency-key: k\r\n");
     socket.write_all(format!("{head}{rest}").as_bytes()).await.unwrap();
     socket
 }
@@ -61,6 +65,22 @@ async fn trailers_reach_an_http_1_caller_both_times() {
         let reply = reply(begin(address, "te: trailers\r\n\r\n").await).await;
         assert!(reply.ends_with("paid\r\n0\r\nx-sum: 3\r\n\r\n"), "{reply}");
         assert_eq!(reply.contains("idempotent-replayed"), replayed);
+    }
+}
+
+#[tokio::test]
+async fn an_http_1_0_caller_gets_no_head_until_a_stream_has_ended() {
+    for (breaks, status, holds) in [(false, 200, "content-length: 400"), (true, 500, "outcome-unknown")] {
+        let handler = async move || {
+            let (writer, body) = feed();
+            (0..100).for_each(|_| writer.data("paid"));
+            // On this runtime's one thread, the layer finds the body pending first.
+            tokio::spawn(async move { breaks.then(|| writer.fail()) });
+            body
+        };
+        let address = serve(&Site::memory().node(), routing::post(handler)).await;
+        let reply = reply(begin_in("1.0", address, "\r\n").await).await;
+        assert!(reply.starts_with(&format!("HTTP/1.0 {status}")) && reply.contains(holds), "{reply}");
     }
 }
 

@@ -1,6 +1,7 @@
 //! From an attempt to an answer: run the handler, settle the record, and say what the answer proves.
 
 mod mark;
+mod stored;
 mod stream;
 
 use std::future::poll_fn;
@@ -11,29 +12,29 @@ use std::time::Duration;
 use bytes::Bytes;
 use http::header::TRANSFER_ENCODING;
 use http::response::Parts;
-use http::{HeaderMap, HeaderValue, Response, StatusCode};
+use http::{HeaderMap, Response, StatusCode, Version};
 pub use mark::Mark;
 pub(crate) use mark::Miswired;
 pub(super) use mark::report_of;
 #[cfg(all(feature = "axum", feature = "postgres"))]
 pub(super) use mark::take_secret;
-use onceward_protocol::{Key, Outcome, ProblemCode, header};
+use onceward_protocol::{Key, Outcome, ProblemCode};
+pub(super) use stored::replay;
+use stored::{as_committed, stamp};
 use tower::BoxError;
 
 use super::body::{Gathered, own};
-use super::problem::flag;
 use super::routes::Route;
 use super::service::{AnyBody, Call, Inner};
 use super::{Body, Problem};
 use crate::ParkCause;
 use crate::engine::lifecycle::{Ending, Fault, Parking, Report, Standing};
 use crate::engine::{Attempt, Settled, describe};
-use crate::format::reply::{self, Stored};
+use crate::format::reply;
 use crate::steps::Offer;
-use crate::store::{State, StoreError};
 
 /// A body that is still ready after this many frames is streamed.
-const READY_FRAMES: usize = 64;
+const READY_FRAMES: u8 = 64;
 
 /// A handler's response, with as much of its body as was ready.
 struct Answer<R> {
@@ -58,8 +59,9 @@ where
         call.parts.extensions.insert(Offer { progress: progress.clone(), max_response_bytes: limit });
     }
     let handler = async move {
+        let has_chunks = call.parts.version > Version::HTTP_10;
         let response = call.start().await.map_err(Into::into)?;
-        gather_ready(response, limit).await
+        gather_ready(response, limit, has_chunks).await
     };
     let answer = attempt.run(pin!(handler)).await.and_then(|answer| answer.map_err(failure));
     let standing = attempt.standing();
@@ -74,24 +76,29 @@ where
     result.unwrap_or_else(|problem| route.front.refuse(problem))
 }
 
-async fn gather_ready<R: AnyBody>(response: Response<R>, limit: usize) -> Result<Box<Answer<R>>, BoxError> {
+async fn gather_ready<R: AnyBody>(
+    response: Response<R>,
+    limit: usize,
+    has_chunks: bool,
+) -> Result<Box<Answer<R>>, BoxError> {
     let (mut parts, body) = response.into_parts();
     // An upstream's framing. The body may leave here with a length, and hyper sends nothing that has both.
     parts.headers.remove(TRANSFER_ENCODING);
     let (mut body, mut gathered) = (Box::pin(body), Gathered::default());
-    // With no body to hold back, the head itself has to wait for the end.
-    let is_bodiless = matches!(parts.status, StatusCode::NO_CONTENT | StatusCode::NOT_MODIFIED)
-        || stream::length(&parts, &*body, 0) == Some(0);
-    let mut frames = 0;
+    // The head itself has to wait for the end if there is no body to hold back, or if a closed connection is all
+    // that ends the body, so that a broken one would look whole.
+    let waits = matches!(parts.status, StatusCode::NO_CONTENT | StatusCode::NOT_MODIFIED)
+        || stream::length(&parts, &*body, 0).map_or(!has_chunks, |length| length == 0);
+    let mut frames_left = (!waits).then_some(READY_FRAMES);
     let ended = poll_fn(|cx| {
-        while gathered.len() <= limit && (is_bodiless || frames < READY_FRAMES) {
+        while gathered.len() <= limit && frames_left != Some(0) {
             match body.as_mut().poll_frame(cx) {
                 Poll::Ready(Some(frame)) => gathered.push(own(frame)?, 0),
                 Poll::Ready(None) => return Poll::Ready(Ok::<_, BoxError>(true)),
-                Poll::Pending if is_bodiless => return Poll::Pending,
+                Poll::Pending if frames_left.is_none() => return Poll::Pending,
                 Poll::Pending => break,
             }
-            frames += 1;
+            frames_left = frames_left.map(|left| left - 1);
         }
         Poll::Ready(Ok(false))
     });
@@ -183,45 +190,6 @@ fn failure(error: BoxError) -> Parking {
     let detail = describe(&*error);
     tracing::warn!(error = detail, "the handler failed");
     Parking(ParkCause::HandlerFailed, detail)
-}
-
-/// The first caller gets what `finish` committed, whatever the handler did afterwards, and the handler's cookies.
-fn as_committed<R>(
-    committed: &Bytes,
-    key: Option<Key>,
-    returned: Option<HeaderMap>,
-) -> Result<Response<Body<R>>, Problem> {
-    let mut response =
-        replay(State::Finished, committed, key).map_err(|_| Problem::from(ProblemCode::AttemptFailed))??;
-    response.headers_mut().remove(header::REPLAYED);
-    for (name, value) in returned.iter().flatten().filter(|(name, _)| reply::belongs_to_one_exchange(name)) {
-        response.headers_mut().append(name, value.clone());
-    }
-    Ok(response)
-}
-
-pub(super) fn replay<R>(
-    state: State,
-    stored: &Bytes,
-    key: Option<Key>,
-) -> Result<Result<Response<Body<R>>, Problem>, StoreError> {
-    Ok(match reply::decode(stored)? {
-        Stored::StatusOnly(status) => Err(Problem::not_stored(status, state.outcome())),
-        Stored::Whole(reply) => {
-            let mut response = reply.response.map(|body| Body::whole(body, reply.trailers));
-            stamp(response.headers_mut(), key, state.outcome());
-            response.headers_mut().insert(header::REPLAYED, flag(true));
-            Ok(response)
-        }
-    })
-}
-
-fn stamp(headers: &mut HeaderMap, key: Option<Key>, outcome: Outcome) {
-    if let Some(key) = key {
-        headers.insert(header::KEY, key.into_header());
-    }
-    headers.insert(header::OUTCOME, HeaderValue::from_static(outcome.as_str()));
-    headers.insert(header::SHOULD_RETRY, flag(outcome.should_retry()));
 }
 
 fn drop_ours(fields: &mut HeaderMap) {
