@@ -223,3 +223,39 @@ async fn a_store_without_transactions_refuses_at_extraction() {
         node.alert(AlertKind::Misconfigured).await;
     }
 }
+
+/// A node whose pool has one connection.
+async fn on_one_connection(notes: &Notes) -> (PgPool, Node) {
+    let pool = PgPoolOptions::new().max_connections(1).connect(&notes.database.url()).await.unwrap();
+    (pool.clone(), Node::on(PostgresStore::new(pool).await.unwrap()))
+}
+
+#[tokio::test]
+async fn a_connection_that_has_turned_read_only_leaves_the_pool() {
+    let notes = Notes::new().await;
+    let (pool, node) = on_one_connection(&notes).await;
+    let routes = node.route(async |mut op: PgOperation| {
+        op.atomic("noted", async |tx| note(tx, "ride").await.map_err(|_| "a cause that is hidden")).await
+    });
+    sqlx::query("set default_transaction_read_only = on").execute(&pool).await.unwrap();
+    assert_eq!(send(&routes, "k").await.gist(), "503 attempt-failed pending");
+    assert_eq!(retry(&routes, "k").await.gist(), "200 final");
+
+    let backend = async || sqlx::query_scalar::<_, i32>("select pg_backend_pid()").fetch_one(&pool).await;
+    let before = backend().await.unwrap();
+    assert_eq!(send(&routes, "another").await.gist(), "200 final");
+    assert_eq!(backend().await.unwrap(), before, "a step that succeeds gives its connection back");
+}
+
+#[tokio::test]
+async fn a_connection_that_has_fallen_silent_does_not_keep_its_place_in_the_pool() {
+    let notes = Notes::new().await;
+    let ((pool, node), _lock) = (on_one_connection(&notes).await, notes.hold_commits().await);
+    let routes = node.route(async |mut op: PgOperation| {
+        let hang = "set local statement_timeout = 0; select pg_advisory_xact_lock(1)";
+        op.set_time_limit(Duration::from_millis(300));
+        op.atomic("hung", async |tx| sqlx::Executor::execute(tx, hang).await.map(drop)).await
+    });
+    assert_eq!(send(&routes, "k").await.gist(), "503 attempt-failed pending");
+    pool.acquire().await.unwrap();
+}

@@ -6,10 +6,11 @@ use std::time::Duration;
 use bytes::Bytes;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use sqlx::{AssertSqlSafe, PgConnection};
+use sqlx::{AssertSqlSafe, Connection, PgConnection};
 use tokio::time::timeout;
 use tower::BoxError;
 
+use super::borrowed::Borrowed;
 use super::recorder::{Reached, Recorder};
 use super::{Operation, StepError, StepErrorKind};
 use crate::engine::lifecycle::{Ending, Fault};
@@ -158,8 +159,10 @@ impl PgOperation {
         step.begin()?;
         let (owner, failed) = (&step.progress.owner, |error: sqlx::Error| step.failed(error));
         let limit = self.time_limit.min(owner.engine.settings.run_limit);
+        let mut borrowed = Borrowed::default();
         let transaction = async {
-            let mut tx = self.store.pool().begin_with(begin(limit)).await.map_err(failed)?;
+            let connection = borrowed.acquire(self.store.pool()).await.map_err(failed)?;
+            let mut tx = connection.begin_with(begin(limit)).await.map_err(failed)?;
             // Above read committed, a renewal after the snapshot would fail the last write, so renewals stop. If the
             // lease has to grow for that, a crash holds the key for longer, so the isolation is looked at first.
             let stops =
@@ -177,11 +180,16 @@ impl PgOperation {
             }
             Ok(output)
         };
-        let output = timeout(limit, transaction)
+        let result = timeout(limit, transaction)
             .await
-            .map_err(|_| step.failed("the transaction ran past its time limit"))??;
-        step.end();
-        Ok(output)
+            .map_err(|_| step.failed("the transaction ran past its time limit"))?;
+        if result.is_ok() {
+            borrowed.give_back();
+            step.end();
+        } else {
+            borrowed.give_back_if_writable().await;
+        }
+        result
     }
 }
 

@@ -2,6 +2,8 @@
 
 #[cfg(feature = "postgres")]
 mod atomic;
+#[cfg(feature = "postgres")]
+mod borrowed;
 mod derived_key;
 mod error;
 mod foreign;
