@@ -98,3 +98,17 @@ async fn migrations_run_at_once_or_by_hand() {
     by_hand.database.sql(&PostgresJournal::MIGRATIONS.concat());
     open().await.unwrap();
 }
+
+#[tokio::test]
+async fn every_write_has_the_server_end_its_transaction_if_the_caller_freezes() {
+    let (api, tables) = (Api::start([created()]).await, Tables::new().await);
+    let client = api.client_on(tables.open().await);
+    tables.database.sql(
+        "create table limits (idle text default current_setting('idle_in_transaction_session_timeout'));
+         create function note() returns trigger language plpgsql as
+             'begin insert into limits default values; return null; end';
+         create trigger note after insert or update on onceward_journal execute function note()",
+    );
+    pay(&client, "invoice").await.unwrap();
+    assert_eq!(tables.database.sql("select distinct idle from limits"), "5s");
+}

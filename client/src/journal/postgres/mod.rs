@@ -16,8 +16,10 @@ const SCHEMA: Schema =
 const TIMEOUT: Duration = Duration::from_secs(5);
 
 /// The settings last for one transaction. The lock timeout keeps a batch from waiting long behind a
-/// caller's open transaction; the rest keep a plan made for an empty table from scanning a full one.
+/// caller's open transaction, and the idle timeout frees the rows of a process that freezes before its commit.
+/// The rest keep a plan made for an empty table from scanning a full one.
 const BEGIN: &str = "begin isolation level read committed; set local lock_timeout = '500ms'; \
+     set local idle_in_transaction_session_timeout = '5s'; \
      set local enable_seqscan = off; set local enable_hashjoin = off; set local enable_mergejoin = off";
 
 /// A journal in PostgreSQL, for callers without a disk of their own. Concurrent requests share commits.
