@@ -41,6 +41,10 @@ create index onceward_records_awake on onceward_records (wake) where wake is not
 -- It returns a row for each record that a read or a claim found, and then one row, with no id, that sums up the
 -- writes. A claim that is neither found nor won lost a race to a row that it cannot see yet, and asks again.
 --
+-- Rows are sent before the commit, so a node that stops reading would keep the batch's locks. A batch that writes
+-- therefore returns no more than a socket's buffers take. A record past the budget has no state and no contents, and
+-- is asked for again in a batch that writes nothing.
+--
 -- Only the insert can wait for another transaction. It takes ids in order and holds nothing else meanwhile, so two
 -- batches cannot deadlock. The planner's settings stop a plan made on a small table from scanning a large one.
 create function onceward_batch(
@@ -67,7 +71,13 @@ as $$
 #variable_conflict use_column
 declare
     clock constant timestamptz := clock_timestamp();
+    writing_budget constant bigint := 256 * 1024;
+    reading_budget constant bigint := 32 * 1024 * 1024;
     seen bytea[] := '{}';
+    sent bigint := 0;
+    total bigint;
+    -- Null until the smaller budget is spent.
+    only_reads boolean;
 begin
     -- Even a read is refused by a standby or a demoted primary, where it could be stale.
     if current_setting('transaction_read_only')::boolean then
@@ -75,26 +85,36 @@ begin
     end if;
     now := clock;
 
-    if read_ids <> '{}' then
-        return query
-            select r.id, true, r.state, r.token, r.revision, r.started, r.due, r.wake,
-                   r.head, r.request, r.history, r.response, clock, null::bytea[], null::bytea[], null::bytea[]
-            from onceward_records r where r.id = any (read_ids);
-    end if;
-
-    if claim_ids <> '{}' then
+    if read_ids <> '{}' or claim_ids <> '{}' then
         -- Reading first spares a replay any write, and any wait behind an open update of its row.
         for id, is_read, state, token, revision, started, due, wake, head, request, history, response in
+            select r.id, true, r.state, r.token, r.revision, r.started, r.due, r.wake,
+                   r.head, r.request, r.history, r.response
+            from onceward_records r where read_ids <> '{}' and r.id = any (read_ids)
+            union all
             select r.id, false, r.state, r.token, r.revision, r.started, r.due, r.wake,
                    r.head, ''::bytea, r.history, r.response
             from onceward_records r where r.id = any (claim_ids)
         loop
-            seen := array_append(seen, id);
+            if not is_read then
+                seen := array_append(seen, id);
+            end if;
+            -- `octet_length` does not fetch a large value.
+            total := sent + octet_length(head) + octet_length(request) + octet_length(history) + octet_length(response);
+            if total > writing_budget and only_reads is null then
+                select update_ids = '{}' and count(*) = cardinality(claim_ids) into only_reads
+                from onceward_records r where r.id = any (claim_ids);
+            end if;
+            if total <= writing_budget or only_reads and (total <= reading_budget or sent = 0) then
+                sent := total;
+            else
+                state := null; head := null; request := null; history := null; response := null;
+            end if;
             return next;
         end loop;
-        id := null; head := null; history := null; response := null;
+        id := null; head := null; request := null; history := null; response := null;
 
-        if cardinality(seen) < cardinality(claim_ids) then
+        if cardinality(seen) < cardinality(claim_ids) and only_reads is not true then
             with inserted as (
                 insert into onceward_records (token, started, due, revision, state, id, head, request, history, response)
                 select c.token, clock, clock + c.lease * interval '1 microsecond', 0, 0, c.id, c.head, c.request, '', ''

@@ -9,7 +9,7 @@ use onceward_harness::{Postgres, until};
 use onceward_server::store::{Claimed, State, Store, Token};
 use tokio::time::timeout;
 
-use super::{disconnected, fresh, open, pool, sessions};
+use super::{disconnected, fresh, open, pool, proxied, sessions};
 use crate::support::{claim, id, moved, pay, settle, won};
 
 #[tokio::test]
@@ -103,4 +103,34 @@ async fn nodes_that_take_keys_in_opposite_orders_do_not_deadlock() {
         database.sql("select deadlocks from pg_stat_database where datname = current_database()"),
         "0"
     );
+}
+
+#[tokio::test]
+async fn a_batch_that_finds_large_records_commits_though_its_node_has_stopped_reading() {
+    let (database, proxy, store) = proxied(Postgres::shared()).await;
+    join_all((0..40).map(|key| pay(&store, key))).await;
+    database.sql("update onceward_records set response = repeat('x', 1 << 20)::bytea");
+    let read_all = format!("onceward_batch(array(select id from onceward_records){})", ", '{}'".repeat(18));
+    let returned =
+        format!("select count(*), sum(length(response)) <= 32 << 20 from {read_all} where id is not null");
+    assert_eq!(database.sql(&returned), "40|t");
+
+    database.sql("alter function onceward_batch set lock_timeout = 0");
+    let mut gate = pool(&database.url()).begin().await.unwrap();
+    sqlx::query("lock table onceward_records").execute(&mut *gate).await.unwrap();
+    let freeze = async {
+        until("the batch to arrive", async || sessions(&database, "wait_event_type = 'Lock'") == 1).await;
+        proxy.stall();
+        gate.commit().await.unwrap();
+        until("its commit", async || database.sql("select count(*) from onceward_records") == "41").await;
+        proxy.resume();
+    };
+    let (replays, read_id) = (join_all((0..60).map(|key| store.claim(claim(key % 40, 2)))), id(0));
+    let (replays, read, new, ()) =
+        tokio::join!(replays, store.read(&read_id), store.claim(claim(40, 1)), freeze);
+    assert!(won(new));
+    assert_eq!(read.unwrap().unwrap().response.len(), 1 << 20);
+    for replay in replays {
+        assert!(matches!(replay.unwrap(), Claimed::Held(record) if record.response.len() == 1 << 20));
+    }
 }

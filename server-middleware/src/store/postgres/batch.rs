@@ -25,6 +25,8 @@ pub(super) enum Answer {
     Updated(bool),
     /// The call had no effect and proves nothing: it met a race, a lock, or its twin in the same batch.
     Again,
+    /// The call had no effect: its record did not fit in the batch's answer.
+    LeftOut,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -92,7 +94,9 @@ pub(super) async fn run(connection: &mut PgConnection, calls: &[&Call]) -> sqlx:
     };
     for row in found {
         let kind = if row.try_get_unchecked(1)? { Kind::Read } else { Kind::Claim };
-        answer(kind, row.try_get_unchecked(0)?, Answer::Found(Some(record(row, 2)?)));
+        let fitted = row.try_get_unchecked::<Option<i16>, _>(2)?.is_some();
+        let result = if fitted { Answer::Found(Some(record(row, 2)?)) } else { Answer::LeftOut };
+        answer(kind, row.try_get_unchecked(0)?, result);
     }
     let now = summary.try_get_unchecked::<PgTime, _>(12)?.0;
     let lists = [
@@ -107,7 +111,7 @@ pub(super) async fn run(connection: &mut PgConnection, calls: &[&Call]) -> sqlx:
     }
 
     for (at, &leader) in leaders.iter().enumerate() {
-        if leader != at && matches!(answers[leader], Answer::Found(_)) {
+        if leader != at && matches!(answers[leader], Answer::Found(_) | Answer::LeftOut) {
             answers[at] = answers[leader].clone();
         }
     }

@@ -82,14 +82,19 @@ async fn while_wanted<'a, T>(
     }
 }
 
-/// Answers the jobs, or gives them back in halves so that a bad call ends up failing alone.
+/// Answers the jobs, or gives them back in halves so that a bad call ends up failing alone. Those whose records were
+/// left out come back together: a batch of them writes nothing, and so has more room.
 fn deliver(mut jobs: Vec<Job>, result: Result<Vec<Answer>, Failure>) -> Vec<Vec<Job>> {
     let error = match result {
         Ok(answers) => {
-            jobs.into_iter()
-                .zip(answers)
-                .for_each(|(job, answer)| _ = job.reply.send(Ok((answer, job.call))));
-            return Vec::new();
+            let mut left_out = Vec::new();
+            for (job, answer) in jobs.into_iter().zip(answers) {
+                match answer {
+                    Answer::LeftOut => left_out.push(job),
+                    answer => _ = job.reply.send(Ok((answer, job.call))),
+                }
+            }
+            return if left_out.is_empty() { Vec::new() } else { vec![left_out] };
         }
         Err(Failure::OneCall(_) | Failure::Conflict) if jobs.len() > 1 => {
             return vec![jobs.split_off(jobs.len() / 2), jobs];
