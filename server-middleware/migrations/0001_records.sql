@@ -217,11 +217,13 @@ begin
 end
 $$;
 
--- Stores a response and drops the request. `false` proves nothing: the row may only be locked.
-create function onceward_settle(
-    settle_id bytea, if_token bigint, new_state smallint, new_token bigint, delay bigint, new_response bytea
+-- An owner's update. What is null stays as it is. `false` proves nothing: the row may only be locked.
+create function onceward_update(
+    update_id bytea, if_token bigint, if_running boolean, new_state smallint, new_token bigint, delay bigint,
+    new_request bytea, more_history bytea, new_response bytea
 ) returns boolean
 language plpgsql
+set plan_cache_mode = force_generic_plan
 set enable_seqscan = off
 set lock_timeout = '250ms'
 as $$
@@ -231,10 +233,17 @@ begin
     end if;
     update onceward_records set
         revision = case when revision = 2147483647 then -2147483648 else revision + 1 end,
-        state = new_state, token = new_token, due = clock_timestamp() + delay * interval '1 microsecond',
-        wake = null, request = '', response = new_response
+        state    = coalesce(new_state, state),
+        token    = coalesce(new_token, token),
+        due      = coalesce(clock_timestamp() + delay * interval '1 microsecond', due),
+        wake     = case when new_state is null then wake end,
+        request  = coalesce(new_request, request),
+        history  = coalesce(history || more_history, history),
+        response = coalesce(new_response, response)
     where ctid = (
-        select ctid from onceward_records where id = settle_id and token = if_token for no key update skip locked
+        select ctid from onceward_records
+        where id = update_id and token = if_token and (state + 0 = 0 or not if_running)
+        for no key update skip locked
     );
     return found;
 end

@@ -14,7 +14,9 @@ use tokio::time::Instant;
 /// A queue is behind from when an item has waited the longer of these, until a batch has waited the shorter.
 const BEHIND: Range<Duration> = Duration::from_millis(250)..Duration::from_secs(1);
 /// How often a worker lets other tasks run before it takes a batch, while they go on adding to it.
-const TURNS: usize = 2;
+const TURNS: usize = 4;
+/// After this many lone items in a row it stops doing so, until it finds more than one.
+const QUIET: u32 = 8;
 
 /// A bound on a number of items and on their bytes. One item always fits, whatever its size.
 #[derive(Debug, Clone, Copy, Default)]
@@ -54,13 +56,15 @@ struct Waiting<T> {
     /// With their bytes, and when they came.
     items: VecDeque<(T, usize, Instant)>,
     size: Size,
+    /// How many of the latest batches in a row held one item.
+    lone: u32,
     closed: bool,
 }
 
 impl<T> Queue<T> {
     /// Makes a queue whose batches are no larger than `batch`.
     pub fn new(batch: Size) -> Self {
-        let waiting = Waiting { items: VecDeque::new(), size: Size::default(), closed: false };
+        let waiting = Waiting { items: VecDeque::new(), size: Size::default(), lone: 0, closed: false };
         Self { waiting: Mutex::new(waiting), ready: Notify::new(), batch, behind: AtomicBool::new(false) }
     }
 
@@ -74,7 +78,8 @@ impl<T> Queue<T> {
         let was_empty = waiting.items.len() == 1;
         drop(waiting);
         if was_empty {
-            self.ready.notify_one();
+            // The worker that ran last has the warm connection.
+            self.ready.notify_last();
         }
         Ok(())
     }
@@ -110,8 +115,11 @@ impl<T> Queue<T> {
     async fn gather(&self) {
         let mut seen = 0;
         for _ in 0..TURNS {
-            let waiting = self.waiting.lock().size.items;
-            if waiting <= seen || waiting >= self.batch.items {
+            let (waiting, lone) = {
+                let waiting = self.waiting.lock();
+                (waiting.size.items, waiting.lone)
+            };
+            if waiting <= seen || lone >= QUIET || waiting >= self.batch.items {
                 return;
             }
             seen = waiting;
@@ -130,6 +138,9 @@ impl<T> Queue<T> {
         let count =
             waiting.items.iter().take_while(|(_, bytes, _)| taken.try_add(*bytes, self.batch)).count();
         waiting.size = Size { items: waiting.size.items - count, bytes: waiting.size.bytes - taken.bytes };
+        if count > 0 {
+            waiting.lone = if count == 1 { QUIET.min(waiting.lone + 1) } else { 0 };
+        }
         let batch = waiting.items.drain(..count).map(|(item, ..)| item).collect();
         (batch, !waiting.items.is_empty(), waiting.closed)
     }

@@ -8,22 +8,24 @@ use crate::duel::Work;
 use crate::load::Arrival;
 use crate::payment::PAYMENT;
 use crate::plan::Plan;
-use crate::report::{Goal, Section, cells};
+use crate::report::{Goal, Section, cells, figure};
 use crate::server::Server;
 use crate::setup::Setup;
 
 pub async fn run(plan: &Plan) -> Result<Section> {
     let (cluster, mut section) = (Postgres::start(), Section::default());
     let contenders = [Setup::BARE, Setup::MEMORY, Setup::AUTUMN];
-    let cost = async |setup: &Setup| {
-        let mut direct = Direct::new(setup, plan.size(50_000), "application/json", PAYMENT.into()).await?;
-        Ok([direct.pass().await?, direct.pass().await?])
-    };
-    let found = plan.compare(&contenders, cost).await?;
     section.table("CPU added | onceward, µs | autumn-web, µs | Ratio | Goal");
-    for (at, work) in ["Fresh key", "Replay"].into_iter().enumerate() {
-        let added = [1, 2].map(|contender| found[contender][at] - found[0][at]);
-        section.row(format!("{work} | {}", Goal::AtMost(0.5).compare(added)));
+    for keys in [2_000, 50_000] {
+        let cost = async |setup: &Setup| {
+            let mut direct = Direct::new(setup, plan.size(keys), "application/json", PAYMENT.into()).await?;
+            Ok([direct.pass().await?, direct.pass().await?])
+        };
+        let found = plan.compare(&contenders, cost).await?;
+        for (at, work) in ["Fresh key", "Replay"].into_iter().enumerate() {
+            let added = [1, 2].map(|contender| found[contender][at] - found[0][at]);
+            section.row(format!("{work}, of {} | {}", figure(keys as f64), Goal::AtMost(0.5).compare(added)));
+        }
     }
 
     section.table("Requests/s | No layer | onceward | autumn-web");

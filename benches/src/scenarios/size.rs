@@ -13,7 +13,8 @@ use crate::setup::Setup;
 const WAVES: usize = 10;
 
 pub async fn run(plan: &Plan) -> Result<Section> {
-    let (cluster, mut section) = (Postgres::start(), Section::default());
+    let (cluster, mut section) =
+        (Postgres::builder().setting("autovacuum", "off").start(), Section::default());
     let mut found = Vec::new();
     for setup in [Setup::POSTGRES, Setup::CRATESTACK] {
         let server = filled(&setup, &cluster, plan, 1).await?;

@@ -19,7 +19,7 @@ async fn no_batch_waits_behind_an_open_update() {
     assert!(won(store.claim(claim(2, 1)).await));
     assert!(store.update(moved(2, 1, State::Finished, Duration::ZERO)).await.unwrap());
     // Without its lock timeout, a batch that did wait would wait for ever.
-    for function in ["batch", "claim", "settle"] {
+    for function in ["batch", "claim", "update"] {
         database.sql(&format!("alter function onceward_{function} set lock_timeout = 0"));
     }
     let mut step = pool(&database.url()).begin().await.unwrap();

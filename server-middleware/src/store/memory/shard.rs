@@ -26,12 +26,12 @@ struct Entry {
 
 impl Entry {
     /// Copies the bytes into one buffer. A replay then reads one place in memory, and no slice keeps alive a larger
-    /// buffer that is not counted.
+    /// buffer that is not counted. The request may be large and outlasts many updates, so it is copied apart.
     fn pack(&mut self) {
-        let Record { head, request, history, response, .. } = &mut self.record;
-        let mut buffer = Bytes::from([self.id.as_bytes(), head, request, history, response].concat());
+        let Record { head, history, response, .. } = &mut self.record;
+        let mut buffer = Bytes::from([self.id.as_bytes(), head, history, response].concat());
         self.id = RecordId::from_bytes(buffer.split_to(self.id.as_bytes().len()));
-        for field in [head, request, history, response] {
+        for field in [head, history, response] {
             *field = buffer.split_to(field.len());
         }
     }
@@ -45,17 +45,19 @@ impl Shard {
 
     pub(super) fn insert(&mut self, hash: u64, id: RecordId, record: Record) {
         let mut entry = Box::new(Entry { id, record, reminder: Timestamp::NEVER });
+        entry.record.request = Bytes::copy_from_slice(&entry.record.request);
         entry.pack();
         self.put(hash, entry);
     }
 
     pub(super) fn apply(&mut self, hash: u64, update: Update, now: Timestamp) {
         if let Some(mut entry) = self.take(hash, |entry| entry.id == update.id) {
-            let changes_bytes = update.head.is_some()
-                || update.request.is_some()
-                || update.history.is_some()
-                || update.response.is_some();
-            entry.record.apply(update, now);
+            let changes_bytes =
+                update.head.is_some() || update.history.is_some() || update.response.is_some();
+            entry.record.apply(
+                Update { request: update.request.as_deref().map(Bytes::copy_from_slice), ..update },
+                now,
+            );
             if changes_bytes {
                 entry.pack();
             }
