@@ -80,15 +80,25 @@ impl Client {
 
     fn url(&self, path: &str) -> Result<Url, Error> {
         let whole = path.split_once("://").is_some_and(|(scheme, _)| !scheme.contains(['/', '?', '#']));
-        let base = self.0.base.as_str();
+
         match path {
             "" => Ok(self.0.base.clone()),
             _ if whole => Url::parse(path),
             _ if path.starts_with('?') => self.0.base.join(path),
-            _ => Url::parse(&[base.trim_end_matches('/'), path.strip_prefix('/').unwrap_or(path)].join("/")),
+            // Spares the host a second parse.
+            _ if path.bytes().all(|byte| byte.is_ascii_graphic() && !b"?#".contains(&byte)) => {
+                let mut url = self.0.base.clone();
+                url.set_path(&under(self.0.base.path(), path));
+                Ok(url)
+            }
+            _ => Url::parse(&under(self.0.base.as_str(), path)),
         }
         .map_err(Error::invalid)
     }
+}
+
+fn under(base: &str, path: &str) -> String {
+    [base.trim_end_matches('/'), path.strip_prefix('/').unwrap_or(path)].join("/")
 }
 
 impl Shared {

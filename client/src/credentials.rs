@@ -86,7 +86,8 @@ impl Attempt {
 pub(crate) fn is_secret(name: &HeaderName, value: &HeaderValue) -> bool {
     const WORDS: [&str; 10] =
         ["auth", "cookie", "key", "token", "secret", "signature", "password", "credential", "session", "jwt"];
-    value.is_sensitive() || WORDS.iter().any(|word| name.as_str().contains(word))
+    value.is_sensitive()
+        || name != http::header::CONTENT_TYPE && WORDS.iter().any(|word| name.as_str().contains(word))
 }
 
 /// The name of a query parameter in lower case, if it is a credential's. The list is short, because in a

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use metrics::{Counter, Gauge, counter, gauge, histogram};
+use metrics::{Counter, Gauge, counter, gauge};
+use onceward_storage::series::Series;
 use reqwest::Url;
 use tokio::task::AbortHandle;
 
@@ -17,6 +18,9 @@ pub(crate) struct Telemetry {
     /// Both exist from the start, because an alert on an increase cannot see a series' first sample.
     budget_exhausted: Counter,
     journal_errors: Counter,
+    attempts: ByResult,
+    calls: ByResult,
+    seconds: Series,
     counting: Option<AbortHandle>,
 }
 
@@ -36,12 +40,19 @@ impl Telemetry {
         let journal_errors = at_zero("onceward_client_journal_errors_total");
         let count = share.keep_counting(book.clone(), deadline, journal_errors.clone());
         let counting = runtime.map(|it| it.spawn(count).abort_handle());
-        Self { api, budget_exhausted, journal_errors, counting }
+        let attempts = ByResult::new(
+            "onceward_client_attempts_total",
+            &api,
+            &["final", "not_done", "in_progress", "doubt"],
+        );
+        let results = ["final", "replayed", "from_journal", "not_done", "unknown", "reused", "error"];
+        let calls = ByResult::new("onceward_client_calls_total", &api, &results);
+        let seconds = Series::new("onceward_client_call_seconds", ("api", &api), None);
+        Self { api, budget_exhausted, journal_errors, attempts, calls, seconds, counting }
     }
 
     pub(crate) fn attempt(&self, result: &'static str) {
-        counter!("onceward_client_attempts_total", "api" => self.api.clone(), "result" => result)
-            .increment(1);
+        self.attempts.count(result);
     }
 
     pub(crate) fn budget_spent(&self) {
@@ -71,8 +82,28 @@ impl Telemetry {
             Err(_) => "error",
         };
         span.record("result", result);
-        counter!("onceward_client_calls_total", "api" => self.api.clone(), "result" => result).increment(1);
-        histogram!("onceward_client_call_seconds", "api" => self.api.clone()).record(took);
+        self.calls.count(result);
+        self.seconds.record(took.as_secs_f64());
+    }
+}
+
+/// A counter's series, one for each value of its `result` label.
+struct ByResult(Vec<(&'static str, Series)>);
+
+impl ByResult {
+    fn new(name: &'static str, api: &str, results: &[&'static str]) -> Self {
+        Self(
+            results
+                .iter()
+                .map(|&result| (result, Series::new(name, ("api", api), Some(("result", result)))))
+                .collect(),
+        )
+    }
+
+    fn count(&self, result: &str) {
+        let series = self.0.iter().find(|(known, _)| *known == result);
+        debug_assert!(series.is_some(), "{result} has no series");
+        series.inspect(|(_, series)| series.count(1));
     }
 }
 

@@ -5,3 +5,4 @@ pub mod postgres;
 pub mod queue;
 #[cfg(feature = "sealing")]
 pub mod seal;
+pub mod series;

@@ -3,16 +3,17 @@
 //! There is no timer, so a lone write never waits for company.
 
 use std::collections::VecDeque;
-use std::ops::Range;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
-/// A queue is behind from when an item has waited the longer of these, until a batch has waited the shorter.
-const BEHIND: Range<Duration> = Duration::from_millis(250)..Duration::from_secs(1);
+/// A queue falls behind when an item has waited this long.
+const LATE: Duration = Duration::from_secs(1);
+/// It has caught up once no item has waited a quarter of that, for this long. One quick batch proves nothing, since
+/// it may only have followed another.
+const CALM: Duration = Duration::from_secs(5);
 /// How often a worker lets other tasks run before it takes a batch, while they go on adding to it.
 const TURNS: usize = 4;
 /// After this many lone items in a row it stops doing so, until it finds more than one.
@@ -48,7 +49,6 @@ pub struct Queue<T> {
     waiting: Mutex<Waiting<T>>,
     ready: Notify,
     batch: Size,
-    behind: AtomicBool,
 }
 
 #[derive(Debug)]
@@ -58,14 +58,28 @@ struct Waiting<T> {
     size: Size,
     /// How many of the latest batches in a row held one item.
     lone: u32,
+    behind_until: Option<Instant>,
     closed: bool,
+}
+
+impl<T> Waiting<T> {
+    fn is_behind(&mut self) -> bool {
+        self.behind_until.take_if(|until| *until <= Instant::now());
+        self.behind_until.is_some()
+    }
 }
 
 impl<T> Queue<T> {
     /// Makes a queue whose batches are no larger than `batch`.
     pub fn new(batch: Size) -> Self {
-        let waiting = Waiting { items: VecDeque::new(), size: Size::default(), lone: 0, closed: false };
-        Self { waiting: Mutex::new(waiting), ready: Notify::new(), batch, behind: AtomicBool::new(false) }
+        let waiting = Waiting {
+            items: VecDeque::new(),
+            size: Size::default(),
+            lone: 0,
+            behind_until: None,
+            closed: false,
+        };
+        Self { waiting: Mutex::new(waiting), ready: Notify::new(), batch }
     }
 
     /// Adds an item unless the queue would grow past `limit`. Work that matters more can pass a higher one.
@@ -86,7 +100,7 @@ impl<T> Queue<T> {
 
     /// The limit for work that can be refused: while the queue is behind, a longer one would only make it wait.
     pub fn shed(&self, limit: Size) -> Size {
-        if self.behind.load(Relaxed) {
+        if self.waiting.lock().is_behind() {
             Size { items: self.batch.items.min(limit.items), ..limit }
         } else {
             limit
@@ -129,10 +143,9 @@ impl<T> Queue<T> {
 
     fn take(&self) -> (Vec<T>, bool, bool) {
         let mut waiting = self.waiting.lock();
-        if let Some(waited) = waiting.items.front().map(|(.., came)| came.elapsed())
-            && !BEHIND.contains(&waited)
-        {
-            self.behind.store(waited >= BEHIND.end, Relaxed);
+        let late = if waiting.is_behind() { LATE / 4 } else { LATE };
+        if waiting.items.front().is_some_and(|(.., came)| came.elapsed() >= late) {
+            waiting.behind_until = Some(Instant::now() + CALM);
         }
         let mut taken = Size::default();
         let count =
@@ -174,12 +187,14 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn a_queue_that_is_behind_sheds_until_it_has_caught_up() {
         let queue = Queue::new(Size { items: 2, bytes: 50 });
-        for (waits_ms, room) in [(900, 4), (1000, 2), (300, 2), (200, 4)] {
+        for (waits_ms, room) in [(900, 4), (1000, 2), (10, 2), (4000, 2), (900, 2), (10, 2)] {
             queue.push((), 1, LIMIT).unwrap();
             tokio::time::advance(Duration::from_millis(waits_ms)).await;
             queue.next_batch().await;
             assert_eq!(queue.shed(LIMIT).items, room, "after {waits_ms} ms");
         }
+        tokio::time::advance(CALM).await;
+        assert_eq!(queue.shed(LIMIT).items, 4);
     }
 
     #[tokio::test]

@@ -95,7 +95,7 @@ impl Client {
             span.record("method", entry.method.as_str());
             let volatile = Volatile::of(&client);
             let call = async { client.drive(&slot, start?, &volatile, &client.http, &span).await };
-            Some(Resumed { result: client.observe(&span, call).await, entry })
+            Some(Resumed { result: client.observe(&span, std::pin::pin!(call)).await, entry })
         })
     }
 

@@ -1,5 +1,6 @@
 //! A call from start to end: freeze, journal, attempt, record.
 
+use std::pin::{Pin, pin};
 use std::time::SystemTime;
 
 use tokio::time::Instant;
@@ -34,7 +35,7 @@ impl Shared {
             let start = slot.start(wish).await?;
             self.drive(&slot, start, &volatile, transport, &span).await
         };
-        self.observe(&span, call).await
+        self.observe(&span, pin!(call)).await
     }
 
     /// The span holds no URL, header or body: any of them can hold a secret.
@@ -50,10 +51,11 @@ impl Shared {
         )
     }
 
+    /// Takes the call pinned, and rare paths are boxed, since every future around it would keep room for a copy.
     pub(super) async fn observe(
         &self,
         span: &Span,
-        call: impl Future<Output = Result<Response, Error>>,
+        call: Pin<&mut impl Future<Output = Result<Response, Error>>>,
     ) -> Result<Response, Error> {
         let started = Instant::now();
         let result = call.instrument(span.clone()).await;
@@ -78,7 +80,7 @@ impl Shared {
         let call = Call::new(self, transport, &turn.request, volatile, Some(&turn.entry.key), turn.history);
         let (response, attempts) = match call.run().await {
             Ok(answered) => answered,
-            Err(stopped) => return self.give_up(slot, turn, *stopped).await,
+            Err(stopped) => return Box::pin(self.give_up(slot, turn, *stopped)).await,
         };
         let cause = match slot.finish(&turn, &response).await {
             Ok(true) => return Ok(response),
@@ -91,8 +93,8 @@ impl Shared {
                 return Ok(response);
             }
         };
-        self.give_up(slot, turn, Stopped { in_doubt: true, attempts, cause, last_response: Some(response) })
-            .await
+        let stopped = Stopped { in_doubt: true, attempts, cause, last_response: Some(response) };
+        Box::pin(self.give_up(slot, turn, stopped)).await
     }
 
     async fn give_up(&self, slot: &Slot<'_>, turn: Turn, stopped: Stopped) -> Result<Response, Error> {

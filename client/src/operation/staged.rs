@@ -68,7 +68,7 @@ impl Staged {
                 slot.restart(State::Begun).await?.ok_or_else(|| Error::NotPending(slot.id.clone()))?;
             client.drive(&slot, start, &self.volatile, &client.http, &span).await
         };
-        client.observe(&span, call).await
+        client.observe(&span, std::pin::pin!(call)).await
     }
 }
 

@@ -21,7 +21,7 @@
 //! The stores add `onceward_store_batch_size`, whose only label is `store`.
 
 mod latency;
-mod series;
+
 mod words;
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
@@ -29,8 +29,9 @@ use std::time::{Duration, SystemTime};
 
 pub(crate) use latency::Latencies;
 use onceward_protocol::ProblemCode;
+use onceward_storage::series::Series;
 use parking_lot::Mutex;
-pub(crate) use series::Series;
+
 pub(crate) use words::{Reception, StoreCall};
 
 use self::latency::Histogram;
@@ -69,7 +70,7 @@ pub(crate) struct Drift {
 
 impl Signals {
     pub(super) fn new(namespace: &str) -> Self {
-        let series = |name, label| Series::new(name, namespace, Some(label));
+        let series = |name, label| Series::new(name, ("namespace", namespace), Some(label));
         let requests = |result: Reception| series("onceward_requests_total", ("result", result.as_str()));
         Self {
             namespace: namespace.to_owned(),
@@ -147,11 +148,11 @@ impl Signals {
     }
 
     pub(crate) fn plain(&self, name: &'static str) -> Series {
-        Series::new(name, &self.namespace, None)
+        Series::new(name, ("namespace", &self.namespace), None)
     }
 
     pub(crate) fn labelled(&self, name: &'static str, label: &'static str, word: &'static str) -> Series {
-        Series::new(name, &self.namespace, Some((label, word)))
+        Series::new(name, ("namespace", &self.namespace), Some((label, word)))
     }
 
     fn alerts(&self, kind: AlertKind) -> Series {
