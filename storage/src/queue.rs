@@ -15,7 +15,7 @@ const LATE: Duration = Duration::from_secs(1);
 /// it may only have followed another.
 const CALM: Duration = Duration::from_secs(5);
 /// How often a worker lets other tasks run before it takes a batch, while they go on adding to it.
-const TURNS: usize = 4;
+const TURNS: usize = 2;
 /// After this many lone items in a row it stops doing so, until it finds more than one.
 const QUIET: u32 = 8;
 

@@ -1,4 +1,4 @@
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::ops::Bound::{Excluded, Unbounded};
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -21,7 +21,7 @@ pub struct MemoryJournal {
 
 #[derive(Debug, Default)]
 struct Inner {
-    owners: HashMap<Arc<str>, Entries>,
+    owners: BTreeMap<Arc<str>, Entries>,
     bytes: usize,
 }
 

@@ -23,7 +23,7 @@ impl Shared {
         let call = async {
             let Prepared { request, volatile, name, own_key } = draft.freeze(self).await?;
             if request.method.is_safe() {
-                let call =
+                let mut call =
                     Call::new(self, transport, &request, &volatile, None, History::new(SystemTime::now()));
                 return call.run().await.map(|(response, _)| response).or_else(|stopped| match *stopped {
                     Stopped { cause: Cause::Answered(_), last_response: Some(response), .. } => Ok(response),
@@ -77,8 +77,10 @@ impl Shared {
             Start::Send(turn) => turn,
         };
         span.record("key", turn.entry.key.as_str());
-        let call = Call::new(self, transport, &turn.request, volatile, Some(&turn.entry.key), turn.history);
-        let (response, attempts) = match call.run().await {
+        let ran = Call::new(self, transport, &turn.request, volatile, Some(&turn.entry.key), turn.history)
+            .run()
+            .await;
+        let (response, attempts) = match ran {
             Ok(answered) => answered,
             Err(stopped) => return Box::pin(self.give_up(slot, turn, *stopped)).await,
         };

@@ -1,6 +1,8 @@
+use std::pin::pin;
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures_util::future::poll_immediate;
 use http::header::{CONTENT_LENGTH, TRANSFER_ENCODING};
 use http::{HeaderMap, HeaderName, Method};
 use http_body_util::{BodyExt, LengthLimitError, Limited};
@@ -177,7 +179,13 @@ fn take_volatile(headers: &mut HeaderMap) -> (HeaderMap, Vec<HeaderName>) {
 
 async fn buffer(body: Option<reqwest::Body>, limit: usize, deadline: Duration) -> Result<Bytes, Error> {
     let Some(body) = body else { return Ok(Bytes::new()) };
-    match tokio::time::timeout(deadline, Limited::new(body, limit).collect()).await {
+    let mut collect = pin!(Limited::new(body, limit).collect());
+    // Only a stream needs a timer.
+    let collected = match poll_immediate(&mut collect).await {
+        Some(collected) => Ok(collected),
+        None => tokio::time::timeout(deadline, collect).await,
+    };
+    match collected {
         Ok(Ok(collected)) => Ok(collected.to_bytes()),
         Ok(Err(error)) if error.is::<LengthLimitError>() => {
             Err(Error::invalid(format!("the body is above `max_request_bytes`, which is {limit}")))

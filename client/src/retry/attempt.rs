@@ -1,5 +1,8 @@
 //! One attempt: credentials, the exchange, safe redirects, and the whole body.
 
+use std::borrow::Cow;
+use std::pin::pin;
+
 use http::header::LOCATION;
 use http::{HeaderMap, HeaderName, StatusCode};
 use http_body_util::{BodyExt, LengthLimitError, Limited};
@@ -65,10 +68,10 @@ impl<T: Transport> Call<'_, T> {
     /// The outer error says why the request may not be sent at all.
     pub(super) async fn attempt(&mut self) -> Result<Answer, Cause> {
         let until = self.deadline().min(Instant::now() + self.client.policy.attempt_timeout);
-        let (mut url, mut redirects) = (self.request.url.clone(), 0);
+        let (mut url, mut redirects) = (Cow::Borrowed(&self.request.url), 0);
         loop {
             self.check_horizon()?;
-            let mut attempt = self.assemble(url.clone());
+            let mut attempt = self.assemble(Url::clone(&url));
             if !self.client.credentials.is_empty() {
                 if let Err(cause) = authorize(self.client, &mut attempt, until).await {
                     return Ok(Err(cause));
@@ -80,7 +83,7 @@ impl<T: Transport> Call<'_, T> {
             }
             self.check_credentials(&attempt)?;
             let reply =
-                timeout_at(until, self.exchange(attempt.request)).await.unwrap_or(Err(Cause::TimedOut));
+                timeout_at(until, pin!(self.exchange(attempt.request))).await.unwrap_or(Err(Cause::TimedOut));
             self.history.sent |= !matches!(reply, Err(Cause::Connect(_)));
             let response = match reply {
                 Ok(response) => response,
@@ -88,7 +91,9 @@ impl<T: Transport> Call<'_, T> {
             };
             let verdict = self.client.profile.verdict(&response);
             match self.redirect(&url, &verdict, &response) {
-                Some(target) if redirects < MAX_REDIRECTS => (url, redirects) = (target, redirects + 1),
+                Some(target) if redirects < MAX_REDIRECTS => {
+                    (url, redirects) = (Cow::Owned(target), redirects + 1)
+                }
                 _ => return Ok(Ok((verdict, response))),
             }
         }
@@ -116,7 +121,9 @@ impl<T: Transport> Call<'_, T> {
 
     fn assemble(&self, url: Url) -> Attempt {
         let (mut headers, mut body) = (self.request.headers.clone(), self.request.body.clone());
-        headers.extend(self.volatile.headers.clone());
+        if !self.volatile.headers.is_empty() {
+            headers.extend(self.volatile.headers.clone());
+        }
         if let Some(key) = self.key {
             self.request.placement.apply(key, &mut headers, &mut body);
             if self.history.tried {

@@ -86,7 +86,7 @@ impl<'a, T: Transport> Call<'a, T> {
     }
 
     /// Gives the final response, and the number of attempts.
-    pub(crate) async fn run(mut self) -> Result<(Response, u32), Box<Stopped>> {
+    pub(crate) async fn run(&mut self) -> Result<(Response, u32), Box<Stopped>> {
         let least_wait = if self.key.is_some() { self.client.profile.min_wait } else { Duration::ZERO };
         // Another call may have sent the key a moment ago.
         if self.history.sent && !least_wait.is_zero() && self.check_horizon().is_ok() {

@@ -66,6 +66,8 @@ pub(super) async fn connect(path: &Path) -> sqlx::Result<SqliteConnection> {
         // On macOS a plain fsync stops at the drive's cache.
         .pragma("fullfsync", "on")
         .pragma("secure_delete", "on")
+        // Each checkpoint stalls the writer for two more syncs. This many pages make a log of 16 MiB.
+        .pragma("wal_autocheckpoint", "4096")
         // Otherwise the pages that a large statement changes are copied to a temporary file, and never overwritten.
         .pragma("temp_store", "memory")
         .row_buffer_size(1024)
