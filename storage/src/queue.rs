@@ -187,7 +187,7 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn a_queue_that_is_behind_sheds_until_it_has_caught_up() {
         let queue = Queue::new(Size { items: 2, bytes: 50 });
-        for (waits_ms, room) in [(900, 4), (1000, 2), (10, 2), (4000, 2), (900, 2), (10, 2)] {
+        for (waits_ms, room) in [(900, 4), (1000, 2), (10, 2), (4000, 2), (900, 2), (200, 2)] {
             queue.push((), 1, LIMIT).unwrap();
             tokio::time::advance(Duration::from_millis(waits_ms)).await;
             queue.next_batch().await;

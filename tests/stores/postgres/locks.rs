@@ -36,6 +36,8 @@ async fn no_batch_waits_behind_an_open_update() {
     let alone = async { (store.claim(claim(1, 2)).await, store.update(settle(1, 9, "stale")).await) };
     let (duplicate, stale) = timeout(Duration::from_secs(60), alone).await.expect("a lone call waited");
     assert!(!won(duplicate) && !stale.unwrap());
+    assert!(timeout(Duration::from_millis(300), blocked.as_mut()).await.is_err());
+    assert_eq!(sessions(&database, "wait_event_type = 'Lock'"), 0, "a lone update waited");
 
     step.commit().await.unwrap();
     assert!(blocked.await.unwrap());
