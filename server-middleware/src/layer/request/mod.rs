@@ -55,7 +55,7 @@ where
         return Ok(Detach::new(handoff.run(route, Call { inner, parts, body: Body::passed(body) })).await);
     }
     if route.policy.terms.observed {
-        return Box::pin(observe::serve(route, inner, *parts, body)).await;
+        return Box::pin(observe::serve(route, inner, parts, body)).await;
     }
     // Until the claim, a caller that leaves cancels the request, and nothing is lost.
     let signals = &route.front.engine.signals;

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use http::request::Parts;
-use http::{Request, Response, StatusCode};
+use http::{Response, StatusCode};
 use onceward_protocol::ProblemCode;
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
@@ -26,7 +26,7 @@ use crate::layer::body::Gathered;
 use crate::layer::detach::Detach;
 use crate::layer::response::{Miswired, report_of};
 use crate::layer::routes::Route;
-use crate::layer::service::{AnyBody, Inner};
+use crate::layer::service::{AnyBody, Call, Inner};
 use crate::layer::{Body, Problem};
 use crate::steps::Offer;
 use crate::store::State;
@@ -44,8 +44,8 @@ struct Shadow {
 
 pub(super) async fn serve<S, Q, R>(
     route: Arc<Route>,
-    mut inner: S,
-    parts: Parts,
+    inner: S,
+    parts: Box<Parts>,
     body: Q,
 ) -> Result<Response<Body<R>>, S::Error>
 where
@@ -67,10 +67,10 @@ where
             None
         }
     };
-    let request = Request::from_parts(parts, body);
+    let call = Call { inner, parts, body };
     let response = match route.policy.terms.resumable {
-        true => Detach::new(run_with_steps(route.clone(), inner, request).in_current_span()).await?,
-        false => inner.call(request).await?.map(Body::passed),
+        true => Detach::new(run_with_steps(route.clone(), call).in_current_span()).await?,
+        false => call.start().await?.map(Body::passed),
     };
     if let Some(Shadow { ended, task }) = shadow {
         _ = ended.send((report_of(&route.policy, &response), response.status()));
@@ -134,32 +134,30 @@ impl Shadow {
 /// Gives the handler its steps under a one-off key, so that a duplicate runs in full, as it did without the layer.
 async fn run_with_steps<S, Q, R>(
     route: Arc<Route>,
-    mut inner: S,
-    request: Request<Body<Q>>,
+    mut call: Call<S, Q>,
 ) -> Result<Response<Body<R>>, S::Error>
 where
     S: Inner<Q, R>,
     Q: AnyBody,
     R: AnyBody,
 {
-    let (mut parts, body) = request.into_parts();
-    let scope = route.front.scope.of(&parts).unwrap_or_else(|| Scope::GLOBAL.into());
-    let admission = match intake(&route, scope, None, &parts, &[]) {
+    let scope = route.front.scope.of(&call.parts).unwrap_or_else(|| Scope::GLOBAL.into());
+    let admission = match intake(&route, scope, None, &call.parts, &[]) {
         Ok(intake) => route.front.engine.admit_uncounted(&intake).await.ok(),
         Err(_) => None,
     };
     let Some(Admission::Run(attempt)) = admission else {
         // Only a handler that takes an operation cannot do without the store.
-        let response = inner.call(Request::from_parts(parts, body)).await?;
+        let response = call.start().await?;
         return Ok(match response.extensions().get::<Miswired>() {
             Some(_) => route.front.refuse(ProblemCode::StoreUnavailable),
             None => response.map(Body::passed),
         });
     };
     if let Some(progress) = attempt.progress.clone() {
-        parts.extensions.insert(Offer { progress, max_response_bytes: 0 });
+        call.parts.extensions.insert(Offer { progress, max_response_bytes: 0 });
     }
-    let handler = async move { inner.call(Request::from_parts(parts, body)).await };
+    let handler = async move { call.start().await };
     let result = AssertUnwindSafe(pin!(handler)).catch_unwind().await;
 
     let standing = attempt.standing();
