@@ -1,27 +1,7 @@
 //! The server's metrics, and this node's own totals for the console. Every series has the label `namespace`, and
-//! no other label holds anything but a fixed word.
-//!
-//! | Name | Labels | |
-//! | --- | --- | --- |
-//! | `onceward_requests_total` | `result` | Requests and messages, by [`Reception`]. |
-//! | `onceward_observed_requests_total` | `result` | The same on observed routes, where it is only what would have been. |
-//! | `onceward_observed_routes` | | 1 if some route only observes. |
-//! | `onceward_problems_total` | `code` | The layer's own answers. |
-//! | `onceward_takeovers_total` | `by` | Records resumed by a `retry` or by the `completer`. |
-//! | `onceward_alerts_total` | `kind` | Alerts. |
-//! | `onceward_store_seconds` | `call` | Each [`StoreCall`], with its wait in the queue. |
-//! | `onceward_store_errors_total` | `call` | Those that failed or timed out. |
-//! | `onceward_records` | `state` | Running, pending, parked and unknown records, of all nodes. |
-//! | `onceward_oldest_parked_seconds` | | How long ago the first of the parked ones was parked. |
-//! | `onceward_completer_backlog` | | Pending records that a completer may take. |
-//! | `onceward_reaper_backlog` | | Expired records, of any namespace, that are not yet deleted. |
-//! | `onceward_reaper_lag_seconds` | | How long ago the first of them expired. |
-//! | `onceward_reconciliation_drift` | `kind` | What the latest reconciliation on this node found. |
-//!
-//! The stores add `onceward_store_batch_size`, whose only label is `store`.
+//! no other label holds anything but a fixed word. `docs/operations.md` lists them.
 
 mod latency;
-
 mod words;
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
